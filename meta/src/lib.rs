@@ -1,0 +1,1 @@
+//! What an application links to work with the gst-plugins-hw elements.

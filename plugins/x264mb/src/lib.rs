@@ -1,0 +1,1 @@
+//! The `x264mb` plugin.
