@@ -1,1 +1,3 @@
 //! What an application links to work with the gst-plugins-hw elements.
+
+pub mod hdr;

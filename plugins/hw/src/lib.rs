@@ -1,1 +1,5 @@
 //! The `hw` plugin.
+
+pub mod bitstream;
+pub mod hdr;
+pub mod hdrparse;
