@@ -1,3 +1,8 @@
 //! What an application links to work with the gst-plugins-hw elements.
 
+mod api;
+pub mod context;
+pub mod frame;
 pub mod hdr;
+
+pub use api::Api;

@@ -1,1 +1,35 @@
 //! What the test programs and benchmarks share.
+
+mod picture;
+mod pipeline;
+mod suite;
+
+use std::path::PathBuf;
+use std::sync::Once;
+
+pub use picture::{Picture, caps_in};
+pub use pipeline::{Pipeline, TIMEOUT, harness, stat};
+pub use suite::{Suite, TestDevice};
+
+/// Starts GStreamer with the `hw` plugin, and makes GLib's criticals fatal.
+pub fn init() {
+    static ONCE: Once = Once::new();
+    ONCE.call_once(|| {
+        glib::log_set_always_fatal(glib::LogLevels::LEVEL_CRITICAL);
+        gst::init().expect("GStreamer starts");
+        gsthw::plugin_register_static().expect("the plugin registers");
+    });
+}
+
+/// The folder of real clips that `HW_TEST_MEDIA` names.
+pub fn media() -> Option<PathBuf> {
+    std::env::var_os("HW_TEST_MEDIA").map(PathBuf::from)
+}
+
+/// How many rounds a seeded test runs: `usual`, unless `HW_TEST_ROUNDS` says otherwise.
+pub fn rounds(usual: u64) -> u64 {
+    let setting = std::env::var("HW_TEST_ROUNDS");
+    setting.map_or(usual, |text| {
+        text.parse().expect("HW_TEST_ROUNDS is a number")
+    })
+}

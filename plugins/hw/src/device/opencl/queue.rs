@@ -1,0 +1,344 @@
+//! OpenCL's command queues and events.
+
+use std::ptr;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use cl3::command_queue as raw;
+use opencl3::error_codes::ClError;
+use opencl3::event::{CL_COMPLETE, Event as ClEvent};
+use opencl3::kernel::Kernel;
+use opencl3::types::{CL_NON_BLOCKING, cl_command_queue, cl_event, cl_int, cl_mem};
+
+use super::context::Handover;
+use super::{Context, cl};
+use crate::device::{self, Address, Buffer, Extent, Fence, Handle, Queue, Rows};
+use crate::error::{Error, Result};
+
+/// One reference to a `cl_command_queue`.
+pub(super) struct QueueHandle(Handle);
+
+impl QueueHandle {
+    pub fn new(context: &opencl3::context::Context) -> Result<Self> {
+        // SAFETY: the device is the context's own.
+        let queue = cl("clCreateCommandQueue", || unsafe {
+            raw::create_command_queue(context.get(), context.default_device(), 0)
+        })?;
+        Ok(Self(queue as Handle))
+    }
+
+    pub fn raw(&self) -> cl_command_queue {
+        self.0 as cl_command_queue
+    }
+}
+
+impl Drop for QueueHandle {
+    fn drop(&mut self) {
+        // SAFETY: this is our reference. The driver lets pending commands finish.
+        let _ = unsafe { raw::release_command_queue(self.raw()) };
+    }
+}
+
+pub struct CommandQueue {
+    queue: QueueHandle,
+    context: Arc<Context>,
+    /// An application's queue may run out of order, and holds commands that we have not seen.
+    borrowed: bool,
+    /// What the next command waits for.
+    awaited: Vec<Fence>,
+    /// The last command since the last fence, whose event becomes the next fence.
+    last: Option<ClEvent>,
+}
+
+impl CommandQueue {
+    pub(super) fn new(context: Arc<Context>) -> Result<Self> {
+        Ok(Self::wrap(QueueHandle::new(context.raw())?, context, false))
+    }
+
+    pub(super) fn borrow(context: Arc<Context>, handle: Handle) -> Result<Self> {
+        // SAFETY: the application vouches for its handle.
+        cl("clRetainCommandQueue", || unsafe {
+            raw::retain_command_queue(handle as _)
+        })?;
+        Ok(Self::wrap(QueueHandle(handle), context, true))
+    }
+
+    fn wrap(queue: QueueHandle, context: Arc<Context>, borrowed: bool) -> Self {
+        Self {
+            queue,
+            context,
+            borrowed,
+            awaited: Vec::new(),
+            last: None,
+        }
+    }
+
+    /// Enqueues a kernel whose arguments are set.
+    ///
+    /// # Safety
+    ///
+    /// The kernel must stay within its buffers, and `local` must be as long as `global`.
+    pub unsafe fn launch(
+        &mut self,
+        kernel: &Kernel,
+        global: &[usize],
+        local: Option<&[usize]>,
+    ) -> Result<()> {
+        let (kernel, dimensions) = (kernel.get(), global.len() as u32);
+        let (global, local) = (global.as_ptr(), local.map_or(ptr::null(), <[_]>::as_ptr));
+        // SAFETY: the caller vouches for the kernel and the sizes.
+        self.enqueue("clEnqueueNDRangeKernel", |queue, count, events| unsafe {
+            let origin = ptr::null();
+            raw::enqueue_nd_range_kernel(
+                queue, kernel, dimensions, origin, global, local, count, events,
+            )
+        })
+    }
+
+    /// Enqueues any command, given the queue and the wait list that it must use.
+    pub fn enqueue(
+        &mut self,
+        call: &'static str,
+        command: impl FnOnce(cl_command_queue, u32, *const cl_event) -> Result<cl_event, cl_int>,
+    ) -> Result<()> {
+        let awaited = std::mem::take(&mut self.awaited);
+        let events = awaited.iter().filter_map(Fence::native::<Event>);
+        let mut events: Vec<_> = events.map(|event| event.event.get()).collect();
+        events.extend(self.last.iter().filter(|_| self.borrowed).map(ClEvent::get));
+        let list = events.first().map_or(ptr::null(), |_| events.as_ptr());
+        let event = cl(call, || {
+            command(self.queue.raw(), events.len() as u32, list)
+        })?;
+        self.last = Some(ClEvent::new(event));
+        Ok(())
+    }
+
+    fn hand_over(&mut self, call: &'static str, function: Handover, buffer: &Buffer) -> Result<()> {
+        self.enqueue(call, |queue, count, events| {
+            let (mem, mut event) = (buffer.handle as cl_mem, ptr::null_mut());
+            // SAFETY: the buffer was imported into this context, and `event` is writable.
+            match unsafe { function(queue, 1, &mem, count, events, &mut event) } {
+                0 => Ok(event),
+                status => Err(status),
+            }
+        })
+    }
+
+    fn barrier(&mut self) -> Result<()> {
+        // SAFETY: the wait list is the queue's own.
+        self.enqueue(
+            "clEnqueueBarrierWithWaitList",
+            |queue, count, events| unsafe {
+                raw::enqueue_barrier_with_wait_list(queue, count, events)
+            },
+        )
+    }
+}
+
+impl Queue for CommandQueue {
+    fn wait_for(&mut self, fence: &Fence) -> Result<()> {
+        match fence.native::<Event>() {
+            Some(event) if event.context.raw().get() == self.context.raw().get() => {
+                self.awaited.push(fence.clone());
+                // The next command on an application's queue may not be ours.
+                if self.borrowed {
+                    self.barrier()
+                } else {
+                    Ok(())
+                }
+            }
+            _ => fence.wait(),
+        }
+    }
+
+    fn acquire(&mut self, buffer: &Buffer) -> Result<()> {
+        match self.context.handover.filter(|_| buffer.external) {
+            Some((acquire, _)) => {
+                self.hand_over("clEnqueueAcquireExternalMemObjectsKHR", acquire, buffer)
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn release(&mut self, buffer: &Buffer) -> Result<()> {
+        match self.context.handover.filter(|_| buffer.external) {
+            Some((_, release)) => {
+                self.hand_over("clEnqueueReleaseExternalMemObjectsKHR", release, buffer)
+            }
+            None => Ok(()),
+        }
+    }
+
+    unsafe fn copy(&mut self, from: Rows, to: Rows, extent: Extent) -> Result<()> {
+        use Address::{Device, Host};
+        let (size, wait) = (extent.row_bytes, CL_NON_BLOCKING);
+        let origin = |rows: Rows| [rows.offset % rows.stride, rows.offset / rows.stride, 0];
+        let (from_origin, to_origin, zero) = (origin(from), origin(to), [0; 3]);
+        let region = [extent.row_bytes, extent.rows, 1];
+        let (from_origin, to_origin) = (from_origin.as_ptr(), to_origin.as_ptr());
+        let (zero, region) = (zero.as_ptr(), region.as_ptr());
+
+        // SAFETY: the caller vouches for both sides, and the arrays outlive the call.
+        self.enqueue("an OpenCL copy", |queue, count, events| unsafe {
+            match (from.base, to.base, extent.rows) {
+                (Host(source), Device(mem), 1) => {
+                    let source = source.add(from.offset).cast();
+                    raw::enqueue_write_buffer(
+                        queue, mem as _, wait, to.offset, size, source, count, events,
+                    )
+                }
+                (Device(mem), Host(target), 1) => {
+                    let target = target.add(to.offset).cast();
+                    raw::enqueue_read_buffer(
+                        queue,
+                        mem as _,
+                        wait,
+                        from.offset,
+                        size,
+                        target,
+                        count,
+                        events,
+                    )
+                }
+                (Device(source), Device(target), 1) => raw::enqueue_copy_buffer(
+                    queue,
+                    source as _,
+                    target as _,
+                    from.offset,
+                    to.offset,
+                    size,
+                    count,
+                    events,
+                ),
+                (Host(source), Device(mem), _) => raw::enqueue_write_buffer_rect(
+                    queue,
+                    mem as _,
+                    wait,
+                    to_origin,
+                    zero,
+                    region,
+                    to.stride,
+                    0,
+                    from.stride,
+                    0,
+                    source.add(from.offset).cast(),
+                    count,
+                    events,
+                ),
+                (Device(mem), Host(target), _) => raw::enqueue_read_buffer_rect(
+                    queue,
+                    mem as _,
+                    wait,
+                    from_origin,
+                    zero,
+                    region,
+                    from.stride,
+                    0,
+                    to.stride,
+                    0,
+                    target.add(to.offset).cast(),
+                    count,
+                    events,
+                ),
+                (Device(source), Device(target), _) => raw::enqueue_copy_buffer_rect(
+                    queue,
+                    source as _,
+                    target as _,
+                    from_origin,
+                    to_origin,
+                    region,
+                    from.stride,
+                    0,
+                    to.stride,
+                    0,
+                    count,
+                    events,
+                ),
+                (Host(_), Host(_), _) => Err(opencl3::error_codes::CL_INVALID_MEM_OBJECT),
+            }
+        })
+    }
+
+    fn signal(&mut self) -> Result<Fence> {
+        if self.last.is_none() || !self.awaited.is_empty() {
+            self.barrier()?;
+        }
+        cl("clFlush", || raw::flush(self.queue.raw()))?;
+        let event = self.last.take();
+        Ok(Fence::new(Event {
+            event: event.ok_or_else(|| Error::driver("clFlush", "nothing was enqueued"))?,
+            context: self.context.clone(),
+        }))
+    }
+
+    fn drain(&mut self) {
+        let _ = raw::finish(self.queue.raw());
+        self.awaited.clear();
+        self.last = None;
+    }
+}
+
+pub(super) fn borrow_event(context: Arc<Context>, handle: Handle) -> Result<Fence> {
+    // SAFETY: the application vouches for its handle. The wrapper releases this reference.
+    cl("clRetainEvent", || unsafe {
+        cl3::event::retain_event(handle as cl_event)
+    })?;
+    let event = ClEvent::new(handle as cl_event);
+    if cl("clGetEventInfo", || event.context())? != context.raw().get() {
+        return Err(Error::Settings(
+            "the event belongs to another context".into(),
+        ));
+    }
+    // We poll, and a command that was never submitted would never end. User events have no queue.
+    let queue = cl("clGetEventInfo", || event.command_queue())?;
+    if !queue.is_null() {
+        cl("clFlush", || raw::flush(queue))?;
+    }
+    Ok(Fence::new(Event { event, context }))
+}
+
+struct Event {
+    event: ClEvent,
+    context: Arc<Context>,
+}
+
+impl device::Event for Event {
+    fn handle(&self) -> Handle {
+        self.event.get() as Handle
+    }
+
+    fn context(&self) -> Handle {
+        self.context.raw().get() as Handle
+    }
+
+    fn poll(&self) -> Option<Result<()>> {
+        match self.event.command_execution_status().map(|status| status.0) {
+            Ok(CL_COMPLETE) => Some(Ok(())),
+            Ok(running) if running > 0 => None,
+            Ok(status) | Err(ClError(status)) => {
+                Some(Err(super::error("enqueued OpenCL work", ClError(status))))
+            }
+        }
+    }
+
+    /// NVIDIA's `clWaitForEvents` spins for as long as it waits. So on a GPU this polls: eagerly
+    /// for about one kernel's time, then with sleeps that grow with the wait.
+    fn wait(&self) -> Result<()> {
+        const EAGER: Duration = Duration::from_micros(100);
+        const LONGEST_SLEEP: Duration = Duration::from_millis(5);
+        if self.context.is_cpu() {
+            // The poll below tells how the work ended.
+            let _ = self.event.wait();
+        }
+        let start = Instant::now();
+        loop {
+            if let Some(outcome) = self.poll() {
+                return outcome;
+            }
+            match start.elapsed() {
+                waited if waited < EAGER => std::thread::yield_now(),
+                waited => std::thread::sleep((waited / 16).min(LONGEST_SLEEP)),
+            }
+        }
+    }
+}

@@ -1,0 +1,483 @@
+use std::collections::VecDeque;
+use std::sync::{Arc, LazyLock};
+
+use gst::prelude::*;
+use gst::subclass::prelude::*;
+use gst_base::prelude::*;
+use gst_base::subclass::BaseTransformMode;
+use gst_base::subclass::base_transform::GenerateOutputSuccess;
+use gst_base::subclass::prelude::*;
+use gst_video::{VideoCropMeta, VideoInfo, VideoMeta};
+use parking_lot::Mutex;
+
+use super::Stage;
+use super::outlet::{Outlet, Pending};
+use crate::device::{self, Api, Binding, Device, Fence, gstcuda};
+use crate::error::Result;
+use crate::memory::{Access, PinnedBufferPool, Stats};
+use crate::transfer::{Delivery, Engine, MemoryKind, Output, caps};
+
+static CAT: LazyLock<gst::DebugCategory> = LazyLock::new(|| {
+    gst::DebugCategory::new(
+        "hwfilter",
+        gst::DebugColorFlags::empty(),
+        Some("Frame filters"),
+    )
+});
+
+/// How many pushed device frames may still be unfinished.
+const MAX_UNFINISHED: usize = 8;
+
+#[repr(C)]
+pub struct Class {
+    parent: gst_base::ffi::GstBaseTransformClass,
+    pub(super) stage: Option<fn(&super::Filter) -> &dyn Stage>,
+}
+
+// SAFETY: the struct is `repr(C)`, and starts with its parent's class.
+unsafe impl ClassStruct for Class {
+    type Type = Filter;
+}
+
+#[derive(Default)]
+pub struct Filter {
+    device: Mutex<String>,
+    stats: Mutex<Arc<Stats>>,
+    /// The size of the frames' crop, where that is to replace the size in the input caps.
+    crop_size: Mutex<Option<(u32, u32)>>,
+    running: Mutex<Option<Arc<Running>>>,
+}
+
+/// What exists from `start` to `stop`.
+struct Running {
+    outlet: Outlet,
+    binding: Arc<Binding>,
+    stream: Mutex<Stream>,
+}
+
+/// What only the streaming thread uses.
+struct Stream {
+    engine: Engine,
+    negotiated: Option<(VideoInfo, Output)>,
+    /// Where upstream's pixels go first.
+    first_device: Option<Arc<Device>>,
+    unfinished: VecDeque<Fence>,
+}
+
+impl Stream {
+    fn limit_unfinished(&mut self, limit: usize) -> Result<()> {
+        let excess = self.unfinished.len().saturating_sub(limit);
+        self.unfinished
+            .drain(..excess)
+            .try_for_each(|fence| fence.wait())
+    }
+}
+
+impl Filter {
+    fn stage(&self) -> &dyn Stage {
+        let filter = self.obj();
+        let stage = filter
+            .class()
+            .as_ref()
+            .stage
+            .expect("the class is abstract");
+        // SAFETY: the subclass's data is part of the same object as `self`.
+        unsafe { &*std::ptr::from_ref(stage(&filter)) }
+    }
+
+    fn running(&self) -> Option<Arc<Running>> {
+        self.running.lock().clone()
+    }
+
+    fn outputs(&self) -> Vec<MemoryKind> {
+        let Some(running) = self.running() else {
+            return self.stage().outputs(&Api::ALL);
+        };
+        let mut kinds = self
+            .stage()
+            .outputs(&running.binding.apis().unwrap_or_default());
+        kinds.retain(|kind| *kind != MemoryKind::UpstreamCuda || gstcuda::is_installed());
+        kinds
+    }
+
+    /// The input as the stage sees it.
+    fn plain_input(&self, caps: &gst::Caps) -> gst::Caps {
+        let mut plain = caps::without_memory(caps, &MemoryKind::INPUTS);
+        if let Some((width, height)) = *self.crop_size.lock() {
+            plain.make_mut().set("width", width as i32);
+            plain.make_mut().set("height", height as i32);
+        }
+        plain
+    }
+
+    fn open(&self) -> Result<Running> {
+        let selector = self.device.lock().clone();
+        let binding = Arc::new(Binding::new(&*self.obj(), &selector)?);
+        if let Some(api) = self.stage().requires() {
+            binding.require(api)?;
+        } else if self.stage().outputs(&[]).is_empty() {
+            binding.apis()?;
+        }
+        let stats = Arc::<Stats>::default();
+        *self.stats.lock() = stats.clone();
+        let stream = Stream {
+            engine: Engine::new(binding.clone(), stats),
+            negotiated: None,
+            first_device: None,
+            unfinished: VecDeque::new(),
+        };
+        Ok(Running {
+            outlet: Outlet::new(self.obj().src_pad().clone())?,
+            binding,
+            stream: Mutex::new(stream),
+        })
+    }
+
+    fn configure(
+        &self,
+        running: &Running,
+        input: &gst::Caps,
+        output_caps: &gst::Caps,
+    ) -> Result<()> {
+        running.outlet.drain();
+        let (info, output) = (caps::video_info(input)?, Output::new(output_caps)?);
+        let plain_output = caps::without_memory(output_caps, &[output.kind()]);
+        let keeps_pixels = self
+            .stage()
+            .configure(&self.plain_input(input), &plain_output)?;
+        // Equal caps do not say that a frame of ours is on the right device.
+        let is_ours = matches!(output.kind(), MemoryKind::Device(_));
+        self.obj()
+            .set_passthrough(keeps_pixels && input == output_caps && !is_ours);
+
+        // Opening the devices now lets upstream allocate frames that suit them.
+        let computing = self.stage().computes_in().filter(|_| !keeps_pixels);
+        let computing = computing
+            .map(|api| running.binding.device(api, None))
+            .transpose()?;
+        let first_device = computing.or(output.device(&running.binding, None)?);
+
+        let mut stream = running.stream.lock();
+        first_device
+            .iter()
+            .for_each(|device| stream.engine.stats().set_device(device));
+        stream.first_device = first_device;
+        stream.negotiated = Some((info, output));
+        Ok(())
+    }
+
+    /// Most producers put the crop's size in the caps. For the others, we must renegotiate
+    /// wherever the crop is applied.
+    fn follow_crop_size(&self, running: &Running, buffer: &gst::Buffer) -> bool {
+        let size = running
+            .stream
+            .lock()
+            .negotiated
+            .as_ref()
+            .and_then(|(info, output)| {
+                let (.., width, height) = buffer.meta::<VideoCropMeta>()?.rect();
+                let is_applied = !output.takes_crop() || self.stage().computes_in().is_some();
+                let is_other = (width, height) != (info.width(), info.height());
+                let is_possible = caps::is_size(width) && caps::is_size(height);
+                (is_applied && is_other && is_possible).then_some((width, height))
+            });
+        if std::mem::replace(&mut *self.crop_size.lock(), size) == size {
+            return true;
+        }
+        self.obj().reconfigure_src();
+        self.obj().reconfigure()
+    }
+
+    fn enqueue(
+        &self,
+        stream: &mut Stream,
+        input: gst::Buffer,
+        header: gst::Buffer,
+    ) -> Result<Option<Pending>> {
+        let Stream {
+            engine,
+            negotiated: Some((info, output)),
+            ..
+        } = stream
+        else {
+            return Ok(None);
+        };
+        let (stage, policy) = (self.stage(), self.stage().policy());
+        let access = if policy.write {
+            Access::Write
+        } else {
+            Access::Read
+        };
+        let frame = engine.receive(&input, info, access)?;
+        let (block, holder) = (frame.block.clone(), frame.holder().cloned());
+
+        let frame = stage.process(engine, frame, &input)?;
+        let computed_on = frame
+            .device
+            .clone()
+            .filter(|_| !Arc::ptr_eq(&frame.block, &block));
+        let delivery = engine.deliver(frame, header, output, policy)?;
+        if let Some(device) = computed_on.or(delivery.device.clone()).or(holder) {
+            engine.stats().set_device(&device);
+        }
+        if !delivery.must_wait() {
+            stream.unfinished.extend(delivery.fence());
+            stream.limit_unfinished(MAX_UNFINISHED)?;
+        }
+        Ok(Some(Pending {
+            delivery: Some(delivery),
+            input: block.would_block_on_drop().then_some(block),
+        }))
+    }
+
+    fn finish_stream(&self, running: &Running) -> bool {
+        let finished = running.stream.lock().limit_unfinished(0);
+        if let Err(error) = finished {
+            let _ = running.outlet.fail(&*self.obj(), error);
+        }
+        match running.outlet.take_refusal() {
+            Some(flow @ (gst::FlowError::NotLinked | gst::FlowError::NotNegotiated)) => {
+                gst::element_imp_error!(
+                    self,
+                    gst::StreamError::Failed,
+                    ["streaming stopped: {flow}"]
+                );
+                true
+            }
+            // The end of the stream would make a cut-off result look whole.
+            refusal => refusal != Some(gst::FlowError::Error),
+        }
+    }
+}
+
+#[glib::object_subclass]
+impl ObjectSubclass for Filter {
+    const NAME: &'static str = "GstHwFilter";
+    const ABSTRACT: bool = true;
+    type Type = super::Filter;
+    type ParentType = gst_base::BaseTransform;
+    type Class = Class;
+}
+
+impl ObjectImpl for Filter {
+    fn properties() -> &'static [glib::ParamSpec] {
+        static PROPERTIES: LazyLock<[glib::ParamSpec; 2]> =
+            LazyLock::new(|| [device::device_property(), Stats::property()]);
+        &*PROPERTIES
+    }
+
+    fn set_property(&self, _id: usize, value: &glib::Value, _pspec: &glib::ParamSpec) {
+        *self.device.lock() = value.get().unwrap_or_default();
+    }
+
+    fn property(&self, _id: usize, pspec: &glib::ParamSpec) -> glib::Value {
+        match pspec.name() {
+            "device" => self.device.lock().to_value(),
+            _ => self.stats.lock().to_structure().to_value(),
+        }
+    }
+
+    fn constructed(&self) {
+        self.parent_constructed();
+        self.obj().set_gap_aware(true);
+    }
+}
+
+impl GstObjectImpl for Filter {}
+
+impl ElementImpl for Filter {}
+
+impl BaseTransformImpl for Filter {
+    const MODE: BaseTransformMode = BaseTransformMode::NeverInPlace;
+    const PASSTHROUGH_ON_SAME_CAPS: bool = false;
+    const TRANSFORM_IP_ON_PASSTHROUGH: bool = false;
+
+    fn start(&self) -> Result<(), gst::ErrorMessage> {
+        let running = Arc::new(self.open()?);
+        *self.running.lock() = Some(running);
+        Ok(())
+    }
+
+    fn stop(&self) -> Result<(), gst::ErrorMessage> {
+        let running = self.running.lock().take();
+        running.inspect(|running| running.outlet.close());
+        *self.crop_size.lock() = None;
+        Ok(())
+    }
+
+    fn transform_caps(
+        &self,
+        direction: gst::PadDirection,
+        caps: &gst::Caps,
+        filter: Option<&gst::Caps>,
+    ) -> Option<gst::Caps> {
+        let stage = self.stage();
+        let other = if direction == gst::PadDirection::Sink {
+            caps::with_memory(
+                &stage.convert_caps(direction, self.plain_input(caps)),
+                &self.outputs(),
+            )
+        } else {
+            let mut plain =
+                stage.convert_caps(direction, caps::without_memory(caps, &self.outputs()));
+            if self.crop_size.lock().is_some() {
+                plain
+                    .make_mut()
+                    .iter_mut()
+                    .for_each(|s| s.remove_fields(["width", "height"]));
+            }
+            caps::with_memory(&plain, &MemoryKind::INPUTS)
+        };
+        Some(match filter {
+            Some(filter) => filter.intersect_with_mode(&other, gst::CapsIntersectMode::First),
+            None => other,
+        })
+    }
+
+    fn fixate_caps(
+        &self,
+        direction: gst::PadDirection,
+        caps: &gst::Caps,
+        candidates: gst::Caps,
+    ) -> gst::Caps {
+        let downstream = self.obj().src_pad().peer_query_caps(None);
+        let mut offered = self.outputs();
+        offered.retain(|kind| !caps::without_memory(&candidates, &[*kind]).is_empty());
+        let kind = MemoryKind::choose(&offered, &downstream);
+        let Some(kind) = kind.filter(|_| direction == gst::PadDirection::Sink) else {
+            return self.parent_fixate_caps(direction, caps, candidates);
+        };
+        let candidates = caps::without_memory(&candidates, &[kind]);
+        caps::with_memory(
+            &self.stage().fixate(&self.plain_input(caps), candidates),
+            &[kind],
+        )
+    }
+
+    fn set_caps(&self, input: &gst::Caps, output: &gst::Caps) -> Result<(), gst::LoggableError> {
+        let running = self
+            .running()
+            .ok_or_else(|| gst::loggable_error!(CAT, "not started"))?;
+        self.configure(&running, input, output).map_err(|error| {
+            let _ = running.outlet.fail(&*self.obj(), error);
+            gst::loggable_error!(CAT, "cannot convert {input} to {output}")
+        })
+    }
+
+    fn decide_allocation(
+        &self,
+        query: &mut gst::query::Allocation,
+    ) -> Result<(), gst::LoggableError> {
+        if let Some(running) = self.running()
+            && let Some((_, output)) = &mut running.stream.lock().negotiated
+        {
+            output.read_allocation(query);
+        }
+        Ok(())
+    }
+
+    fn propose_allocation(
+        &self,
+        decided: Option<&gst::query::Allocation>,
+        query: &mut gst::query::Allocation,
+    ) -> Result<(), gst::LoggableError> {
+        if self.obj().is_passthrough() {
+            return self.parent_propose_allocation(decided, query);
+        }
+        query.add_allocation_meta::<VideoMeta>(None);
+        query.add_allocation_meta::<VideoCropMeta>(None);
+        let device = self
+            .running()
+            .and_then(|running| running.stream.lock().first_device.clone());
+        if let (Some(caps), true) = query.get_owned()
+            && MemoryKind::of_caps(&caps) == MemoryKind::System
+            && let (Ok(info), Some(device)) = (caps::video_info(&caps), device)
+        {
+            let pool = PinnedBufferPool::new(&device);
+            query.add_allocation_pool(Some(&pool), info.size() as u32, 0, 0);
+        }
+        Ok(())
+    }
+
+    fn query(&self, direction: gst::PadDirection, query: &mut gst::QueryRef) -> bool {
+        if query.is_serialized()
+            && let Some(running) = self.running()
+        {
+            running.outlet.drain();
+        }
+        device::answer_context_query(&*self.obj(), query)
+            || BaseTransformImplExt::parent_query(self, direction, query)
+    }
+
+    fn sink_event(&self, event: gst::Event) -> bool {
+        let Some(running) = self.running() else {
+            return self.parent_sink_event(event);
+        };
+        match event.type_() {
+            gst::EventType::FlushStart => running.outlet.discard(gst::FlowError::Flushing),
+            gst::EventType::FlushStop => running.outlet.resume(),
+            _ if event.is_serialized() => running.outlet.drain(),
+            _ => {}
+        }
+        match event.type_() {
+            gst::EventType::Caps => *self.crop_size.lock() = None,
+            gst::EventType::Eos if !self.finish_stream(&running) => return false,
+            _ => {}
+        }
+        self.parent_sink_event(event)
+    }
+
+    /// Keeps every meta but those that describe the input's memory.
+    fn transform_meta<'a>(
+        &self,
+        _: &mut gst::BufferRef,
+        meta: gst::MetaRef<'a, gst::Meta>,
+        _: &'a gst::BufferRef,
+    ) -> bool {
+        ![
+            VideoMeta::meta_api(),
+            VideoCropMeta::meta_api(),
+            gst::ParentBufferMeta::meta_api(),
+        ]
+        .contains(&meta.api())
+    }
+
+    fn generate_output(&self) -> Result<GenerateOutputSuccess, gst::FlowError> {
+        let (Some(input), Some(running)) = (self.take_queued_buffer(), self.running()) else {
+            return Ok(GenerateOutputSuccess::NoOutput);
+        };
+        if !self.obj().is_passthrough() && !self.follow_crop_size(&running, &input) {
+            return Err(gst::FlowError::NotNegotiated);
+        }
+        if self.obj().is_passthrough() {
+            self.stats.lock().count_frame();
+            return Ok(GenerateOutputSuccess::Buffer(input));
+        }
+        if running.outlet.has_failed() {
+            return Err(gst::FlowError::Error);
+        }
+        let mut header = gst::Buffer::new();
+        self.parent_copy_metadata(&input, header.make_mut())
+            .map_err(|_| gst::FlowError::Error)?;
+
+        let fail = |error| running.outlet.fail(&*self.obj(), error);
+        let pending = self.enqueue(&mut running.stream.lock(), input, header);
+        let mut pending = pending
+            .map_err(|error| {
+                // The frames before a bad one are good.
+                running.outlet.drain();
+                fail(error)
+            })?
+            .ok_or(gst::FlowError::NotNegotiated)?;
+
+        let ready = pending.delivery.take_if(|delivery| !delivery.must_wait());
+        if pending.delivery.is_some() || pending.input.is_some() {
+            running.outlet.send(pending)?;
+        }
+        let buffer = ready.map(Delivery::finish).transpose().map_err(fail)?;
+        Ok(buffer.map_or(
+            GenerateOutputSuccess::NoOutput,
+            GenerateOutputSuccess::Buffer,
+        ))
+    }
+}

@@ -1,0 +1,143 @@
+//! The base class of the elements that take and give raw frames in any kind of memory.
+//!
+//! It owns `device` and `stats`, the contexts, the memory features in caps, allocation, crop and
+//! pacing. A subclass implements [`Stage`], and sees plain `video/x-raw` caps only.
+
+mod imp;
+mod outlet;
+
+use gst::prelude::*;
+use gst::subclass::prelude::*;
+use gst_base::subclass::prelude::*;
+
+use crate::device::Api;
+use crate::error::Result;
+use crate::transfer::{Engine, Frame, MemoryKind, Policy, caps};
+
+glib::wrapper! {
+    pub struct Filter(ObjectSubclass<imp::Filter>) @extends gst_base::BaseTransform, gst::Element, gst::Object;
+}
+
+/// What one element does to frames. The defaults leave the pixels as they are.
+pub trait Stage: Send + Sync + 'static {
+    /// The API in which [`Stage::process`] computes, if it does.
+    fn computes_in(&self) -> Option<Api> {
+        None
+    }
+
+    /// The API without which the element cannot start.
+    fn requires(&self) -> Option<Api> {
+        self.computes_in()
+    }
+
+    /// The kinds of memory to offer downstream, best first, when `apis` are usable.
+    fn outputs(&self, apis: &[Api]) -> Vec<MemoryKind>;
+
+    /// What the other pad can have when the pad of `direction` has `caps`.
+    fn convert_caps(&self, _direction: gst::PadDirection, caps: gst::Caps) -> gst::Caps {
+        caps
+    }
+
+    /// Picks the output caps for fixed `input` caps.
+    fn fixate(&self, _input: &gst::Caps, mut candidates: gst::Caps) -> gst::Caps {
+        candidates.fixate();
+        candidates
+    }
+
+    /// Takes the negotiated caps, and says whether they leave the pixels as they are. If so, and
+    /// no transfer is needed either, buffers pass through untouched.
+    fn configure(&self, _input: &gst::Caps, _output: &gst::Caps) -> Result<bool> {
+        Ok(true)
+    }
+
+    /// Enqueues the work on the frame of `buffer`, without waiting for it.
+    fn process(
+        &self,
+        _engine: &mut Engine,
+        frame: Frame,
+        _buffer: &gst::BufferRef,
+    ) -> Result<Frame> {
+        Ok(frame)
+    }
+
+    fn policy(&self) -> Policy {
+        Policy::default()
+    }
+}
+
+pub trait FilterImpl: Stage + BaseTransformImpl + ObjectSubclass<Type: IsA<Filter>> {}
+
+// SAFETY: `Class` starts with its parent's class, and `stage` is only called on a `T`.
+unsafe impl<T: FilterImpl> IsSubclassable<T> for Filter {
+    fn class_init(class: &mut glib::Class<Self>) {
+        Self::parent_class_init::<T>(class);
+        class.as_mut().stage = Some(|filter| {
+            // SAFETY: this class is that of `T::Type`.
+            T::from_obj(unsafe { filter.unsafe_cast_ref::<T::Type>() })
+        });
+    }
+}
+
+/// The pad templates of an element that takes `input` in any memory, and gives `output`.
+pub fn pad_templates(
+    input: &gst::Caps,
+    output: &gst::Caps,
+    outputs: &[MemoryKind],
+) -> Vec<gst::PadTemplate> {
+    let template = |name, direction, caps: gst::Caps| {
+        gst::PadTemplate::new(name, direction, gst::PadPresence::Always, &caps)
+            .expect("the arguments are valid")
+    };
+    vec![
+        template(
+            "sink",
+            gst::PadDirection::Sink,
+            caps::with_memory(input, &MemoryKind::INPUTS),
+        ),
+        template(
+            "src",
+            gst::PadDirection::Src,
+            caps::with_memory(output, outputs),
+        ),
+    ]
+}
+
+/// The pad templates of an element that only moves frames.
+pub fn transfer_templates<S: Stage + Default>() -> Vec<gst::PadTemplate> {
+    pad_templates(
+        &caps::any_raw(),
+        &caps::any_raw(),
+        &S::default().outputs(&Api::ALL),
+    )
+}
+
+/// The `derive-device` property.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, glib::Enum)]
+#[enum_type(name = "GstHwDeriveDevice")]
+pub enum DeriveDevice {
+    #[default]
+    #[enum_value(name = "Whatever downstream asks for", nick = "auto")]
+    Auto,
+    #[enum_value(name = "The device's CUDA view", nick = "cuda")]
+    Cuda,
+    #[enum_value(name = "The device's OpenCL view", nick = "opencl")]
+    OpenCl,
+}
+
+impl DeriveDevice {
+    pub fn property() -> glib::ParamSpec {
+        glib::ParamSpecEnum::builder::<Self>("derive-device")
+            .nick("Derive device")
+            .blurb("The API through which downstream sees the frames")
+            .mutable_ready()
+            .build()
+    }
+
+    pub fn api(self) -> Option<Api> {
+        match self {
+            Self::Auto => None,
+            Self::Cuda => Some(Api::Cuda),
+            Self::OpenCl => Some(Api::OpenCl),
+        }
+    }
+}

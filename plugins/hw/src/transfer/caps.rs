@@ -1,0 +1,201 @@
+//! Kinds of memory in caps. Elements reason about plain `video/x-raw`, and this adds the rest.
+
+use gst_video::{VideoFormat, VideoInfo};
+
+use crate::device::Api;
+use crate::error::{Error, Result};
+use crate::memory::{self, Layout, MAX_SIZE};
+
+/// The DRM names of linear layouts. A tiled one has a modifier after its name, so it never matches.
+const DRM_FORMATS: [(&str, &str); 18] = [
+    ("NV12", "NV12"),
+    ("NV21", "NV21"),
+    ("NV16", "NV16"),
+    ("NV24", "NV24"),
+    ("YU12", "I420"),
+    ("YV12", "YV12"),
+    ("YU16", "Y42B"),
+    ("YU24", "Y444"),
+    ("P010", "P010_10LE"),
+    ("P016", "P016_LE"),
+    ("XR24", "BGRx"),
+    ("AR24", "BGRA"),
+    ("XB24", "RGBx"),
+    ("AB24", "RGBA"),
+    ("BX24", "xRGB"),
+    ("BA24", "ARGB"),
+    ("RG24", "BGR"),
+    ("BG24", "RGB"),
+];
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum MemoryKind {
+    System,
+    Device(Api),
+    /// The memory of upstream's `nvcodec` plugin.
+    UpstreamCuda,
+    DmaBuf,
+}
+
+impl MemoryKind {
+    /// What our sink pads take. System memory comes first, for the sake of peers whose DMA-BUFs
+    /// may be tiled without saying so.
+    pub const INPUTS: [Self; 5] = [
+        Self::System,
+        Self::Device(Api::OpenCl),
+        Self::Device(Api::Cuda),
+        Self::UpstreamCuda,
+        Self::DmaBuf,
+    ];
+
+    /// The kinds that live on devices of these APIs, in the same order.
+    pub fn on(apis: &[Api]) -> Vec<Self> {
+        let ours = apis.iter().copied().map(Self::Device);
+        ours.chain(apis.contains(&Api::Cuda).then_some(Self::UpstreamCuda))
+            .collect()
+    }
+
+    pub fn feature(self) -> &'static str {
+        match self {
+            Self::System => "memory:SystemMemory",
+            Self::Device(api) => api.caps_feature(),
+            Self::UpstreamCuda => "memory:CUDAMemory",
+            Self::DmaBuf => "memory:DMABuf",
+        }
+    }
+
+    /// The kind that `features` name. `None` for ANY, and for kinds that we do not know.
+    pub fn of(features: &gst::CapsFeaturesRef) -> Option<Self> {
+        let is_named = |kind: &Self| !features.is_any() && features.contains(kind.feature());
+        Self::INPUTS.into_iter().find(is_named)
+    }
+
+    /// The kind of negotiated caps.
+    pub fn of_caps(caps: &gst::CapsRef) -> Self {
+        caps.features(0).and_then(Self::of).unwrap_or(Self::System)
+    }
+
+    /// Picks among `offered`, which is best first. Frames stay on a device only for a downstream
+    /// that names its memory: one that takes anything, such as `filesink`, gets system memory.
+    pub fn choose(offered: &[Self], downstream: &gst::CapsRef) -> Option<Self> {
+        let features = downstream
+            .iter_with_features()
+            .map(|(_, features)| features);
+        let named: Vec<_> = features.filter_map(Self::of).collect();
+        offered.iter().copied().min_by_key(|kind| match kind {
+            Self::System => 1,
+            kind if named.contains(kind) => 0,
+            _ => 2,
+        })
+    }
+}
+
+pub fn is_size(pixels: u32) -> bool {
+    (1..=MAX_SIZE).contains(&pixels)
+}
+
+/// Plain caps for these formats, at every size that we take.
+pub fn raw(formats: impl IntoIterator<Item = VideoFormat>) -> gst::Caps {
+    gst_video::VideoCapsBuilder::new()
+        .format_list(formats)
+        .width_range(1..=MAX_SIZE as i32)
+        .height_range(1..=MAX_SIZE as i32)
+        .build()
+}
+
+/// Plain caps for all that the engine can move.
+pub fn any_raw() -> gst::Caps {
+    raw(memory::formats())
+}
+
+/// `plain` in each of `kinds`, in their order.
+pub fn with_memory(plain: &gst::CapsRef, kinds: &[MemoryKind]) -> gst::Caps {
+    let mut caps = gst::Caps::new_empty();
+    for kind in kinds {
+        for structure in plain.iter() {
+            let drm = (*kind == MemoryKind::DmaBuf)
+                .then(|| to_drm(structure))
+                .flatten();
+            for structure in drm.into_iter().chain([structure.to_owned()]) {
+                caps.merge_structure_full(
+                    structure,
+                    Some(gst::CapsFeatures::new([kind.feature()])),
+                );
+            }
+        }
+    }
+    caps
+}
+
+/// The part of `caps` that is in one of `kinds`, as plain caps.
+pub fn without_memory(caps: &gst::CapsRef, kinds: &[MemoryKind]) -> gst::Caps {
+    if caps.is_any() {
+        return any_raw();
+    }
+    let mut plain = gst::Caps::new_empty();
+    for (structure, features) in caps.iter_with_features() {
+        if features.is_any() || MemoryKind::of(features).is_some_and(|kind| kinds.contains(&kind)) {
+            let is_drm = structure.has_field("drm-format");
+            let structure = if is_drm {
+                from_drm(structure)
+            } else {
+                Some(structure.to_owned())
+            };
+            structure
+                .into_iter()
+                .for_each(|structure| plain.merge_structure(structure));
+        }
+    }
+    plain
+}
+
+/// Reads negotiated caps of any kind, and refuses what the engine cannot move.
+pub fn video_info(caps: &gst::CapsRef) -> Result<VideoInfo> {
+    let info = VideoInfo::from_caps(&without_memory(caps, &MemoryKind::INPUTS));
+    let info =
+        info.map_err(|_| Error::BadFrame(format!("not raw video in a linear layout: {caps}")))?;
+    Layout::of(&info)?;
+    Ok(info)
+}
+
+fn to_drm(structure: &gst::StructureRef) -> Option<gst::Structure> {
+    let names = translate(
+        structure,
+        "format",
+        DRM_FORMATS.map(|(drm, gst)| (gst, drm)),
+    )?;
+    let mut drm = structure.to_owned();
+    drm.set("format", "DMA_DRM");
+    drm.set_value("drm-format", names);
+    Some(drm)
+}
+
+fn from_drm(structure: &gst::StructureRef) -> Option<gst::Structure> {
+    let names = translate(structure, "drm-format", DRM_FORMATS)?;
+    let mut plain = structure.to_owned();
+    plain.remove_field("drm-format");
+    plain.set_value("format", names);
+    Some(plain)
+}
+
+/// The counterparts of the names that `field` allows, if there are any.
+fn translate<const N: usize>(
+    structure: &gst::StructureRef,
+    field: &str,
+    pairs: [(&str, &str); N],
+) -> Option<glib::SendValue> {
+    use gst::prelude::*;
+    let allowed = structure.value(field).ok();
+    let is_allowed =
+        |name: &str| allowed.is_none_or(|allowed| allowed.can_intersect(&name.to_value()));
+    let names: Vec<_> = pairs
+        .iter()
+        .filter(|(from, _)| is_allowed(from))
+        .map(|(_, to)| *to)
+        .collect();
+    match names.as_slice() {
+        [] => None,
+        [name] => Some(name.to_send_value()),
+        _ => Some(gst::List::new(names).to_send_value()),
+    }
+}

@@ -1,0 +1,13 @@
+//! The one transfer engine: frames in from any memory, and out to any memory.
+
+pub mod caps;
+mod engine;
+mod frame;
+mod host_copy;
+mod input;
+mod output;
+
+pub use caps::MemoryKind;
+pub use engine::Engine;
+pub use frame::Frame;
+pub use output::{Copying, Delivery, Output, Policy};

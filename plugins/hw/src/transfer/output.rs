@@ -1,0 +1,301 @@
+//! Hands frames downstream, in the memory and layout that it negotiated.
+
+use std::sync::Arc;
+
+use gst::prelude::*;
+use gst_video::{VideoCropMeta, VideoInfo, VideoMeta};
+
+use super::input::Description;
+use super::{Engine, Frame, MemoryKind, caps};
+use crate::device::{Binding, Device, Fence};
+use crate::error::{Error, Result};
+use crate::memory::{Block, Layout, Residence, View};
+
+/// What downstream takes.
+pub struct Output {
+    kind: MemoryKind,
+    caps: gst::Caps,
+    info: VideoInfo,
+    takes_strides: bool,
+    takes_crop: bool,
+    upstream_pool: Option<gst::BufferPool>,
+}
+
+impl Output {
+    pub fn new(caps: &gst::Caps) -> Result<Self> {
+        let kind = MemoryKind::of_caps(caps);
+        Ok(Self {
+            kind,
+            caps: caps.clone(),
+            info: caps::video_info(caps)?,
+            takes_strides: kind != MemoryKind::System,
+            takes_crop: false,
+            upstream_pool: None,
+        })
+    }
+
+    /// Learns from downstream's answer which metas it understands.
+    pub fn read_allocation(&mut self, query: &gst::query::Allocation) {
+        self.takes_strides =
+            self.kind != MemoryKind::System || query.find_allocation_meta::<VideoMeta>().is_some();
+        self.takes_crop = self.takes_strides
+            && self.kind != MemoryKind::UpstreamCuda
+            && query.find_allocation_meta::<VideoCropMeta>().is_some();
+    }
+
+    /// The device on which downstream wants a frame that is on `near`. `None` for system memory.
+    pub fn device(
+        &self,
+        binding: &Binding,
+        near: Option<&Arc<Device>>,
+    ) -> Result<Option<Arc<Device>>> {
+        match self.kind {
+            MemoryKind::System | MemoryKind::DmaBuf => Ok(None),
+            MemoryKind::Device(api) => binding.device(api, near).map(Some),
+            MemoryKind::UpstreamCuda => binding.adopt(&binding.upstream_context(near)?).map(Some),
+        }
+    }
+
+    pub fn kind(&self) -> MemoryKind {
+        self.kind
+    }
+
+    pub fn info(&self) -> &VideoInfo {
+        &self.info
+    }
+
+    pub fn takes_crop(&self) -> bool {
+        self.takes_crop
+    }
+}
+
+impl Drop for Output {
+    fn drop(&mut self) {
+        if let Some(pool) = &self.upstream_pool {
+            let _ = pool.set_active(false);
+        }
+    }
+}
+
+/// When a frame is copied on its way out.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Copying {
+    /// Whenever it passes between the host and a device, even one that could share it.
+    Always,
+    #[default]
+    IfNeeded,
+    /// As `IfNeeded`, but a download waits until the CPU maps the frame.
+    OnDemand,
+    /// A frame that would need a copy is an error.
+    Never,
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Policy {
+    pub copying: Copying,
+    /// Downstream gets memory that it may write in place.
+    pub write: bool,
+    /// Downstream does not need the pixels.
+    pub discard: bool,
+}
+
+impl From<Copying> for Policy {
+    fn from(copying: Copying) -> Self {
+        Self {
+            copying,
+            ..Self::default()
+        }
+    }
+}
+
+/// A buffer for downstream, whose pixels may still be on their way.
+pub struct Delivery {
+    buffer: gst::Buffer,
+    block: Arc<Block>,
+    /// Whether downstream expects finished pixels, and knows nothing of our fences.
+    must_wait: bool,
+    /// The device through which downstream sees the frame.
+    pub device: Option<Arc<Device>>,
+}
+
+impl Delivery {
+    /// Whether [`Delivery::finish`] waits for the frame.
+    pub fn must_wait(&self) -> bool {
+        self.must_wait
+    }
+
+    /// Passes when the pixels are there.
+    pub fn fence(&self) -> Option<Fence> {
+        self.block.writer()
+    }
+
+    /// The buffer, ready to be pushed.
+    pub fn finish(self) -> Result<gst::Buffer> {
+        if let Some(fence) = self.fence().filter(|_| self.must_wait) {
+            fence.wait()?;
+        }
+        Ok(self.buffer)
+    }
+}
+
+impl Engine {
+    /// Starts bringing `frame` to `output`, and counts it. `header` is a buffer with no memory,
+    /// and with the timestamps and metas that the result is to have.
+    pub fn deliver(
+        &mut self,
+        frame: Frame,
+        header: gst::Buffer,
+        output: &mut Output,
+        policy: Policy,
+    ) -> Result<Delivery> {
+        let frame = if output.takes_crop {
+            frame
+        } else {
+            frame.cropped()
+        };
+        let (info, layout) = (&output.info, &frame.layout);
+        let is_as_negotiated = (info.width(), info.height()) == (layout.width, layout.height);
+        if layout.format != info.format() || !(is_as_negotiated || output.takes_crop) {
+            let frame = format!("{}x{} {}", layout.width, layout.height, layout.format);
+            return Err(Error::BadFrame(format!(
+                "a {frame} frame does not fit {}",
+                output.caps
+            )));
+        }
+
+        let device = output.device(self.binding(), frame.holder())?;
+        let is_shared = can_share(&frame, output, device.as_ref(), policy)?;
+        if !is_shared && policy.copying == Copying::Never {
+            let from = frame
+                .holder()
+                .map_or("system memory".into(), |d| d.adapter().to_string());
+            let to = device.map_or("system memory".into(), |d| d.adapter().to_string());
+            return Err(Error::Settings(format!(
+                "this frame cannot go from {from} to {to} without a copy; remove direct from mode"
+            )));
+        }
+        self.stats().count_frame();
+        if output.kind == MemoryKind::UpstreamCuda {
+            return self.deliver_upstream(&frame, &header, output);
+        }
+        let frame = match is_shared {
+            true => Frame { device, ..frame },
+            false => self.copy_out(&frame, output, device, policy)?,
+        };
+        self.attach(frame, header, output, policy)
+    }
+
+    fn copy_out(
+        &mut self,
+        frame: &Frame,
+        output: &Output,
+        device: Option<Arc<Device>>,
+        policy: Policy,
+    ) -> Result<Frame> {
+        let residence = match (device, frame.holder()) {
+            (Some(device), _) => Residence::Device(device),
+            (None, Some(holder)) => Residence::Pinned(holder.clone()),
+            (None, None) => Residence::Heap,
+        };
+        let copy = match output.takes_strides {
+            true => self.allocate_like(frame, residence)?,
+            false => self.allocate_in(residence, output.info.size(), Layout::of(&output.info)?)?,
+        };
+        if !policy.discard {
+            self.copy(frame, &copy)?;
+        }
+        Ok(copy)
+    }
+
+    fn attach(
+        &self,
+        frame: Frame,
+        mut buffer: gst::Buffer,
+        output: &Output,
+        policy: Policy,
+    ) -> Result<Delivery> {
+        let view = View {
+            block: frame.block.clone(),
+            device: frame.device.clone(),
+            discard: policy.discard,
+            stats: self.stats().clone(),
+        };
+        let size = if output.takes_strides {
+            frame.block.size()
+        } else {
+            output.info.size()
+        };
+        let writable = buffer.make_mut();
+        writable.append_memory(view.into_memory(0..size, frame.source.as_deref(), frame.exclusive));
+        frame.layout.add_meta(writable)?;
+        if frame.crop != frame.layout.whole() {
+            let crop = frame.crop;
+            VideoCropMeta::add(writable, (crop.x, crop.y, crop.width, crop.height));
+        }
+        Ok(Delivery {
+            buffer,
+            must_wait: frame.holder().is_none(),
+            block: frame.block,
+            device: frame.device,
+        })
+    }
+
+    /// Upstream's elements take only their own allocator's memory, so this is a copy on the GPU.
+    fn deliver_upstream(
+        &mut self,
+        frame: &Frame,
+        header: &gst::Buffer,
+        output: &mut Output,
+    ) -> Result<Delivery> {
+        let failed =
+            |cause: &dyn ToString| Error::driver("upstream's CUDA pool", cause.to_string());
+        let pool = match &output.upstream_pool {
+            Some(pool) => pool,
+            None => {
+                let pool = self.binding().upstream_context(frame.holder())?.new_pool();
+                let mut config = pool.config();
+                config.set_params(Some(&output.caps), output.info.size() as u32, 0, 0);
+                config.add_option(gst_video::BUFFER_POOL_OPTION_VIDEO_META);
+                pool.set_config(config)
+                    .and_then(|()| pool.set_active(true))
+                    .map_err(|e| failed(&e))?;
+                output.upstream_pool.insert(pool)
+            }
+        };
+        let mut buffer = pool.acquire_buffer(None).map_err(|e| failed(&e))?;
+        header
+            .copy_into(buffer.make_mut(), gst::BUFFER_COPY_METADATA, ..)
+            .map_err(|e| failed(&e))?;
+        let layout = Description::new(&buffer, &output.info)?.layout;
+        let target = self.borrow(&buffer, layout, true)?;
+        self.copy(frame, &target)?;
+        Ok(Delivery {
+            buffer,
+            must_wait: true,
+            block: target.block,
+            device: target.device,
+        })
+    }
+}
+
+/// Whether downstream can have the frame's own bytes.
+fn can_share(
+    frame: &Frame,
+    output: &Output,
+    device: Option<&Arc<Device>>,
+    policy: Policy,
+) -> Result<bool> {
+    let crosses = frame.holder().is_some() != device.is_some() && !frame.block.is_dma_buf();
+    if output.kind == MemoryKind::UpstreamCuda
+        || (policy.write && !frame.exclusive)
+        || (policy.copying == Copying::Always && crosses)
+    {
+        return Ok(false);
+    }
+    if let Some(device) = device {
+        return Ok(frame.block.buffer(device)?.is_some());
+    }
+    let is_readable = output.takes_strides
+        || (frame.layout == Layout::of(&output.info)? && frame.block.size() >= output.info.size());
+    Ok(is_readable && (frame.block.host().is_some() || policy.copying == Copying::OnDemand))
+}
