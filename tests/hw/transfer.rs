@@ -25,7 +25,7 @@ pub fn routes(device: &TestDevice) -> Vec<String> {
     let upload = format!("hwupload name=up device={}", device.selector);
     let mut routes = vec![
         format!("{upload} ! hwdownload"),
-        format!("{upload} ! hwmap ! video/x-raw"),
+        format!("{upload} ! hwmap ! capsfilter caps=video/x-raw"),
         format!(
             "{upload} ! hwmap mode=read+write ! video/x-raw ! hwmap derive-device={} ! hwdownload",
             device.api
@@ -35,7 +35,7 @@ pub fn routes(device: &TestDevice) -> Vec<String> {
             device.selector, device.api
         ),
         format!(
-            "hwmap device={} derive-device={} mode=write ! hwmap ! video/x-raw",
+            "hwmap device={} derive-device={} mode=write ! hwmap ! capsfilter caps=video/x-raw",
             device.selector, device.api
         ),
     ];
@@ -49,7 +49,7 @@ pub fn routes(device: &TestDevice) -> Vec<String> {
             "{upload} ! hwmap derive-device={other} mode=read+direct ! hwdownload"
         ));
         routes.push(format!(
-            "{upload} ! hwmap derive-device={other} mode=write ! hwmap ! video/x-raw"
+            "{upload} ! hwmap derive-device={other} mode=write ! hwmap ! capsfilter caps=video/x-raw"
         ));
     }
     routes
