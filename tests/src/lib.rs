@@ -3,6 +3,7 @@
 mod picture;
 mod pipeline;
 mod suite;
+mod usage;
 
 use std::path::PathBuf;
 use std::sync::Once;
@@ -10,6 +11,7 @@ use std::sync::Once;
 pub use picture::{Picture, caps_in};
 pub use pipeline::{Pipeline, TIMEOUT, harness, stat};
 pub use suite::{Suite, TestDevice};
+pub use usage::Usage;
 
 /// Starts GStreamer with the `hw` plugin, and makes GLib's criticals fatal.
 pub fn init() {

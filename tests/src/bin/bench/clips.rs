@@ -1,0 +1,178 @@
+//! The generated clips: one group of pictures each, repeated into a long file when it is needed.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use gst_hw_tests::Picture;
+use gst_video::VideoFormat;
+
+/// Frames between keyframes. Every frame whose number is a multiple of it is the same picture.
+pub const GOP: u64 = 48;
+pub const PQ: &str = "bt2100-pq";
+
+pub struct Clip {
+    pub name: &'static str,
+    pub size: (u32, u32),
+    /// What a decoder gives.
+    pub format: VideoFormat,
+    encoder: &'static str,
+    kbit_per_second: u32,
+    /// The long file's length, enough for every engine of a large GPU.
+    groups: u32,
+}
+
+const fn clip(
+    name: &'static str,
+    size: (u32, u32),
+    encoder: &'static str,
+    kbit_per_second: u32,
+    groups: u32,
+) -> Clip {
+    let format = if matches!(encoder.as_bytes(), b"libx265") {
+        VideoFormat::P01010le
+    } else {
+        VideoFormat::Nv12
+    };
+    Clip {
+        name,
+        size,
+        format,
+        encoder,
+        kbit_per_second,
+        groups,
+    }
+}
+
+pub const HEVC_4K: Clip = clip("hevc-4k.mp4", (3840, 2160), "libx265", 28_000, 200);
+pub const H264_1080P: Clip = clip("h264-1080p.mp4", (1920, 1080), "libx264", 7_000, 600);
+pub const HEVC_1080P: Clip = clip("hevc-1080p.mp4", (1920, 1080), "libx265", 7_000, 700);
+/// With no B-frames.
+pub const LIVE_1080P: Clip = clip("live-1080p.mp4", (1920, 1080), "libx265", 7_000, 1);
+pub const OTHERS: [Clip; 4] = [
+    clip("h264-360p.mp4", (640, 360), "libx264", 800, 3000),
+    clip("h264-4k.mp4", (3840, 2160), "libx264", 12_000, 200),
+    clip("vp9-1080p.webm", (1920, 1080), "libvpx-vp9", 4_000, 700),
+    clip("hevc-8k.mp4", (7680, 4320), "libx265", 12_000, 60),
+];
+
+pub struct Clips {
+    folder: PathBuf,
+    ffmpeg: PathBuf,
+    scratch: tempfile::TempDir,
+}
+
+impl Clips {
+    pub fn new(folder: PathBuf, ffmpeg: PathBuf) -> Result<Self> {
+        std::fs::create_dir_all(&folder)?;
+        let scratch = tempfile::tempdir()?;
+        Ok(Self {
+            folder,
+            ffmpeg,
+            scratch,
+        })
+    }
+
+    pub fn make_all(&self) -> Result<()> {
+        let mut clips = [HEVC_4K, H264_1080P, HEVC_1080P, LIVE_1080P]
+            .into_iter()
+            .chain(OTHERS);
+        clips.try_for_each(|clip| self.short(&clip).map(drop))
+    }
+
+    /// A moving pattern with grain, so that the bit rate is reached.
+    pub fn short(&self, clip: &Clip) -> Result<PathBuf> {
+        let (width, height) = clip.size;
+        let source = format!("testsrc2=size={width}x{height}:rate=30,noise=alls=7:allf=t");
+        let tuning = match clip.encoder {
+            "libx265" => {
+                "-preset superfast -pix_fmt yuv420p10le -color_primaries bt2020 -color_trc smpte2084 \
+                 -colorspace bt2020nc -color_range tv -x265-params log-level=error"
+            }
+            "libx264" => "-preset veryfast -pix_fmt yuv420p",
+            _ => "-deadline realtime -cpu-used 8 -pix_fmt yuv420p",
+        };
+        let Clip {
+            encoder,
+            kbit_per_second: rate,
+            ..
+        } = clip;
+        let live = if clip.name == LIVE_1080P.name {
+            "-tune zerolatency"
+        } else {
+            ""
+        };
+        let rate = format!("-b:v {rate}k -maxrate {rate}k -bufsize {rate}k");
+        let options = format!("-frames:v {GOP} -g {GOP} -c:v {encoder} {rate} {tuning} {live}");
+        self.make(
+            self.folder.join(clip.name),
+            "-f lavfi",
+            Path::new(&source),
+            &options,
+        )
+    }
+
+    pub fn long(&self, clip: &Clip) -> Result<PathBuf> {
+        let repeat = format!("-stream_loop {}", clip.groups - 1);
+        self.make(
+            self.scratch.path().join(clip.name),
+            &repeat,
+            &self.short(clip)?,
+            "-c copy",
+        )
+    }
+
+    /// The clip's first frame as a raw file, decoded in software.
+    pub fn still_file(&self, clip: &Clip) -> Result<PathBuf> {
+        let format = if clip.format == VideoFormat::Nv12 {
+            "nv12"
+        } else {
+            "p010le"
+        };
+        let options = format!("-frames:v 1 -pix_fmt {format} -f rawvideo");
+        let path = self.scratch.path().join(clip.name).with_extension("raw");
+        self.make(path, "", &self.short(clip)?, &options)
+    }
+
+    pub fn still(&self, clip: &Clip) -> Result<Picture> {
+        let mut file = std::fs::File::open(self.still_file(clip)?)?;
+        let mut result = Ok(());
+        let picture = Picture::new(clip.format, clip.size.0, clip.size.1, |row| {
+            if result.is_ok() {
+                result = std::io::Read::read_exact(&mut file, row);
+            }
+        });
+        Ok(result.map(|()| picture)?)
+    }
+
+    fn make(
+        &self,
+        output: PathBuf,
+        input_options: &str,
+        input: &Path,
+        options: &str,
+    ) -> Result<PathBuf> {
+        if !output.exists() {
+            let unfinished = output
+                .with_file_name("unfinished")
+                .with_extension(output.extension().unwrap_or_default());
+            let mut command = Command::new(&self.ffmpeg);
+            command
+                .args(["-v", "error", "-nostdin", "-y"])
+                .args(input_options.split_whitespace());
+            command
+                .arg("-i")
+                .arg(input)
+                .args(options.split_whitespace())
+                .arg(&unfinished);
+            let status = command.status().context("the clips need ffmpeg")?;
+            ensure!(
+                status.success(),
+                "ffmpeg could not make {}",
+                output.display()
+            );
+            std::fs::rename(unfinished, &output)?;
+        }
+        Ok(output)
+    }
+}

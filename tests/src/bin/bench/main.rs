@@ -1,0 +1,81 @@
+//! Measures the `hw` plugin beside the peers that are installed. `docs/speed.md` has the method.
+
+mod check;
+mod clips;
+mod ffmpeg;
+mod gstreamer;
+mod jobs;
+mod meter;
+mod response;
+mod wide;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Parser;
+
+use clips::Clips;
+
+#[derive(Parser)]
+#[command(about = "Measures the hw plugin beside the peers that are installed")]
+struct Options {
+    /// J1 to J8, wide, decode, launch, streams, response, or clips (which only makes the clips)
+    #[arg(default_values = ["J1", "J2", "J3", "J4", "J5", "J6", "J7", "J8"])]
+    names: Vec<String>,
+    /// Where the generated clips are kept between runs
+    #[arg(long, default_value = "target/bench-clips")]
+    clips: PathBuf,
+    /// An FFmpeg to compare with; repeat it for Jellyfin's. The first also makes the clips
+    #[arg(long, default_value = "ffmpeg")]
+    ffmpeg: Vec<PathBuf>,
+    /// Measure only our elements
+    #[arg(long)]
+    no_peers: bool,
+    /// The length of each measurement, after the warm-up
+    #[arg(long, default_value_t = 2.0)]
+    seconds: f64,
+}
+
+pub struct Bench {
+    clips: Clips,
+    peers: Vec<PathBuf>,
+    window: std::time::Duration,
+    has_gpu: bool,
+}
+
+fn main() -> Result<()> {
+    let options = Options::parse();
+    gst_hw_tests::init();
+    let bench = Bench {
+        clips: Clips::new(options.clips, options.ffmpeg[0].clone())?,
+        peers: if options.no_peers {
+            Vec::new()
+        } else {
+            options.ffmpeg
+        },
+        window: std::time::Duration::try_from_secs_f64(options.seconds)?,
+        has_gpu: gsthw::device::cuda::adapters().is_ok(),
+    };
+    println!("{}", gst::version_string());
+    for adapter in gsthw::device::opencl::adapters()? {
+        println!("{adapter}");
+    }
+    let mut failures = 0;
+    for name in &options.names {
+        let result = match name.as_str() {
+            "clips" => bench.clips.make_all(),
+            "wide" => wide::tone_mapping(&bench),
+            "decode" => wide::decoding(&bench),
+            "launch" => wide::launch(&bench),
+            "streams" => wide::streams(&bench),
+            "response" => response::run(&bench),
+            job => jobs::run(&bench, job),
+        };
+        if let Err(error) = result {
+            println!("{name} FAILED: {error:#}");
+            failures += 1;
+        }
+    }
+    anyhow::ensure!(failures == 0, "{failures} failed");
+    Ok(())
+}

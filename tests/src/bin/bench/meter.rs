@@ -1,0 +1,86 @@
+//! Steady-state frame rates, measured in the same way for every contender.
+
+use std::sync::Arc;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail, ensure};
+use parking_lot::Mutex;
+
+const START_LIMIT: Duration = Duration::from_secs(40);
+
+/// One stream's progress.
+#[derive(Clone, Default)]
+pub struct Counter(Arc<Mutex<Progress>>);
+
+#[derive(Default)]
+struct Progress {
+    latest: Option<(u64, Instant)>,
+    ended: Option<String>,
+}
+
+impl Counter {
+    pub fn reach(&self, frames: u64) {
+        self.0.lock().latest = Some((frames, Instant::now())).filter(|_| frames > 0);
+    }
+
+    /// Streams are longer than any measurement, so even a clean end is a failure.
+    pub fn end(&self, cause: String) {
+        self.0.lock().ended.get_or_insert(cause);
+    }
+
+    pub fn read(&self) -> Result<Option<(u64, Instant)>> {
+        let progress = self.0.lock();
+        match &progress.ended {
+            Some(cause) => bail!("{cause}"),
+            None => Ok(progress.latest),
+        }
+    }
+}
+
+pub struct Rate {
+    /// Frames a second, of all streams together.
+    pub fps: f64,
+    /// This process's CPU time over the wall time.
+    pub cores: f64,
+}
+
+/// Waits for every stream's first frame, warms up for three quarters of `window`, then measures.
+pub fn measure(counters: &[Counter], window: Duration) -> Result<Rate> {
+    let read = || {
+        counters
+            .iter()
+            .map(Counter::read)
+            .collect::<Result<Option<Vec<_>>>>()
+    };
+    let started = Instant::now();
+    while read()?.is_none() {
+        ensure!(started.elapsed() < START_LIMIT, "no frame came");
+        sleep(Duration::from_millis(5));
+    }
+    sleep(window.mul_f64(0.75));
+    let before = read()?.unwrap_or_default();
+    let cores = cores_used(window);
+    let after = read()?.unwrap_or_default();
+    let rate = |((from, start), (to, end)): ((u64, Instant), (u64, Instant))| {
+        (to - from) as f64 / (end - start).max(window / 2).as_secs_f64()
+    };
+    let fps = before.into_iter().zip(after).map(rate).sum();
+    Ok(Rate { fps, cores })
+}
+
+/// Sleeps for `window`, and says how many cores this process kept busy meanwhile.
+pub fn cores_used(window: Duration) -> f64 {
+    let cpu_seconds = || {
+        let mut time = libc::timespec {
+            tv_sec: 0,
+            tv_nsec: 0,
+        };
+        // SAFETY: `time` is writable.
+        unsafe { libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &mut time) };
+        time.tv_sec as f64 + time.tv_nsec as f64 / 1e9
+    };
+    let before = cpu_seconds();
+    sleep(window);
+    (cpu_seconds() - before) / window.as_secs_f64()
+}

@@ -1,0 +1,220 @@
+//! Inputs, outputs and interfaces that the headline jobs leave out.
+
+use std::process::Command;
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use gst::prelude::*;
+use gst_hw_tests::{Picture, Pipeline, harness};
+
+use crate::clips::{H264_1080P, HEVC_4K, HEVC_1080P, OTHERS, PQ};
+use crate::gstreamer::{Memory, Run, Source, sample};
+use crate::jobs::TO_SYSTEM;
+use crate::{Bench, check};
+
+/// A name, the input's format, size and colorimetry, and the output's fields.
+type Case = (
+    &'static str,
+    &'static str,
+    (u32, u32),
+    &'static str,
+    &'static str,
+);
+
+const UHD: (u32, u32) = (3840, 2160);
+const DOLBY_VISION: &str = "Dolby Vision 5";
+const CASES: [Case; 14] = [
+    ("the benchmark's", "P010_10LE", UHD, PQ, "format=NV12"),
+    ("360p", "P010_10LE", (640, 360), PQ, "format=NV12"),
+    ("1080p", "P010_10LE", (1920, 1080), PQ, "format=NV12"),
+    ("8K", "P010_10LE", (7680, 4320), PQ, "format=NV12"),
+    ("odd size", "P010_10LE", (3837, 2159), PQ, "format=NV12"),
+    ("HLG", "P010_10LE", UHD, "bt2100-hlg", "format=NV12"),
+    (DOLBY_VISION, "P010_10LE", UHD, "1:0:0:0", "format=NV12"),
+    ("planar 4:2:0", "I420_10LE", UHD, PQ, "format=I420"),
+    ("planar 4:4:4", "Y444_10LE", UHD, PQ, "format=NV12"),
+    ("to P010", "P010_10LE", UHD, PQ, "format=P010_10LE"),
+    ("to packed RGB", "P010_10LE", UHD, PQ, "format=RGBA"),
+    ("to planar RGB", "P010_10LE", UHD, PQ, "format=RGBP"),
+    (
+        "scaled to 1080p",
+        "P010_10LE",
+        UHD,
+        PQ,
+        "format=NV12,width=1920,height=1080",
+    ),
+    (
+        "scaled to 360p",
+        "P010_10LE",
+        UHD,
+        PQ,
+        "format=NV12,width=640,height=360",
+    ),
+];
+
+/// `cltonemap` with default properties, between `appsrc` and `appsink`.
+pub fn tone_mapping(bench: &Bench) -> Result<()> {
+    println!("\ncltonemap: frames a second, and the cost of an input pixel beside the first row's");
+    println!(
+        "  {:<18}{:>18}{:>18}",
+        "", "on the device", "system to system"
+    );
+    let still = sample(&bench.clips.still(&HEVC_4K)?, PQ);
+    let mut first = [None; 2];
+    for (name, format, (width, height), colorimetry, output) in CASES {
+        let mut input = convert(
+            &still,
+            &format!("format={format},width={width},height={height}"),
+            colorimetry,
+        )?;
+        if name == DOLBY_VISION && !add_dolby_vision(&mut input)? {
+            println!("  {name:<18}skipped: HW_DOLBY_VISION_CLIP names no clip");
+            continue;
+        }
+        print!("  {name:<18}");
+        let interfaces = [(Memory::Device, "(memory:HwOpenCL)"), (Memory::ItsOwn, "")];
+        for ((memory, feature), first) in interfaces.into_iter().zip(&mut first) {
+            let chain = format!("cltonemap ! video/x-raw{feature},{output}");
+            let fps = Run::start(&Source::Raw(input.clone(), memory), &chain, 1, false)?
+                .measure(bench.window / 8)?
+                .fps;
+            let pixels = fps * f64::from(width * height);
+            print!("{fps:>12.0} {:>5.2}", *first.get_or_insert(pixels) / pixels);
+        }
+        println!();
+    }
+    Ok(())
+}
+
+fn convert(input: &gst::Sample, fields: &str, colorimetry: &str) -> Result<gst::Sample> {
+    let chain = format!(
+        "videoconvertscale method=nearest-neighbour n-threads=0 add-borders=false ! capsfilter caps=video/x-raw,{fields},colorimetry={PQ}"
+    );
+    let mut converter = harness(&chain, &input.caps_owned().context("no caps")?);
+    let buffer = converter.push_and_pull(input.buffer_owned().context("no buffer")?)?;
+    let caps = converter
+        .sinkpad()
+        .and_then(|pad| pad.current_caps())
+        .context("no caps")?;
+    Ok(sample(&Picture::read(&buffer, &caps), colorimetry))
+}
+
+/// Gives the frame the metadata of the first frame of a real profile 5 clip.
+fn add_dolby_vision(input: &mut gst::Sample) -> Result<bool> {
+    let Some(clip) = std::env::var_os("HW_DOLBY_VISION_CLIP") else {
+        return Ok(false);
+    };
+    let parser = Pipeline::new(
+        "filesrc name=in ! parsebin ! hdrparse ! appsink name=out sync=false max-buffers=1",
+    );
+    parser
+        .element("in")
+        .set_property("location", std::path::Path::new(&clip));
+    parser.play();
+    let parsed = parser.pull("out").and_then(|sample| sample.buffer_owned());
+    let (parsed, mut buffer) = parsed
+        .zip(input.buffer_owned())
+        .context("the clip has no frame")?;
+    parsed.copy_into(buffer.make_mut(), gst::BufferCopyFlags::META, ..)?;
+    input.make_mut().set_buffer(Some(&buffer));
+    Ok(true)
+}
+
+/// `hwnvdec` on one file of each kind, with the frames left on the GPU.
+pub fn decoding(bench: &Bench) -> Result<()> {
+    ensure!(bench.has_gpu, "needs an NVIDIA GPU");
+    println!("\nhwnvdec: frames a second, and the cost of a pixel beside the first row's");
+    let mut first = None;
+    for clip in [HEVC_4K, HEVC_1080P, H264_1080P].into_iter().chain(OTHERS) {
+        let source = Source::File(bench.clips.long(&clip)?);
+        let run = Run::start(
+            &source,
+            "parsebin ! hwnvdec ! video/x-raw(memory:HwCuda)",
+            1,
+            false,
+        )?;
+        let fps = run.measure(bench.window.mul_f64(0.75))?.fps;
+        let pixels = fps * f64::from(clip.size.0 * clip.size.1);
+        println!(
+            "  {:<18}{fps:>12.0} {:>5.2}",
+            clip.name,
+            *first.get_or_insert(pixels) / pixels
+        );
+        check::decoded(&run.finish(), &bench.clips.still(&clip)?)?;
+    }
+    Ok(())
+}
+
+/// The same work through `gst-launch-1.0`, as the difference between a long and a short run.
+/// It finds the plugin through `GST_PLUGIN_PATH`.
+pub fn launch(bench: &Bench) -> Result<()> {
+    println!("\ngst-launch-1.0, 4K: frames a second");
+    let still = "filesrc location=hevc-4k.raw blocksize=24883200 ! \
+        rawvideoparse format=p010-10le width=3840 height=2160 colorimetry=bt2100-pq ! imagefreeze";
+    let file = "filesrc location=hevc-4k.mp4 ! parsebin ! hwnvdec";
+    let mut cases = vec![
+        (still, "cltonemap", if bench.has_gpu { 1500 } else { 150 }),
+        (
+            still,
+            "hwupload ! hwdownload",
+            if bench.has_gpu { 1000 } else { 150 },
+        ),
+    ];
+    let raw = bench.clips.still_file(&HEVC_4K)?;
+    if bench.has_gpu {
+        bench.clips.long(&HEVC_4K)?;
+        cases.push((
+            file,
+            "hwmap derive-device=opencl ! cltonemap ! hwdownload",
+            3000,
+        ));
+    }
+    for (source, chain, frames) in cases {
+        let time = |frames: u32| -> Result<f64> {
+            let description = format!("-q {source} ! {chain} ! fakesink num-buffers={frames}");
+            let mut command = Command::new("gst-launch-1.0");
+            command
+                .args(description.split_whitespace())
+                .current_dir(raw.parent().context("no folder")?);
+            let start = Instant::now();
+            ensure!(command.status()?.success(), "{description} failed");
+            Ok(start.elapsed().as_secs_f64())
+        };
+        time(1)?;
+        let fps = f64::from(frames) / (time(frames * 3 / 2)? - time(frames / 2)?);
+        println!(
+            "  {:<64}{fps:>8.0}",
+            format!("{} ! {chain}", source.rsplit(' ').next().unwrap_or(source))
+        );
+    }
+    Ok(())
+}
+
+/// Whether the total holds up as streams are added, and as they go on.
+pub fn streams(bench: &Bench) -> Result<()> {
+    ensure!(bench.has_gpu, "needs an NVIDIA GPU");
+    println!("\n1080p files decoded and tone-mapped to system memory, in two windows in a row");
+    let source = Source::File(bench.clips.long(&HEVC_1080P)?);
+    for streams in [8, 32] {
+        let run = Run::start(
+            &source,
+            &format!("parsebin ! hwnvdec ! cltonemap ! {TO_SYSTEM}"),
+            streams,
+            false,
+        )?;
+        for _ in 0..2 {
+            let rate = run.measure(bench.window.mul_f64(0.75))?;
+            let usage = gst_hw_tests::Usage::now();
+            println!(
+                "  {streams:>2} streams {:>8.0} fps  {:.1} cores  {usage}",
+                rate.fps, rate.cores
+            );
+        }
+        check::tone_mapped(
+            &run.finish(),
+            &sample(&bench.clips.still(&HEVC_1080P)?, PQ),
+            "cltonemap",
+        )?;
+    }
+    Ok(())
+}

@@ -1,0 +1,54 @@
+//! The resources that this process holds.
+
+use std::fmt;
+
+use gsthw::device::cuda;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Usage {
+    pub resident_mib: usize,
+    /// In use on the first CUDA GPU, by any process.
+    pub gpu_mib: usize,
+    pub threads: usize,
+    pub descriptors: usize,
+}
+
+impl Usage {
+    pub fn now() -> Self {
+        let entries = |folder| std::fs::read_dir(folder).unwrap().count();
+        let status = std::fs::read_to_string("/proc/self/status").unwrap();
+        let resident = status
+            .lines()
+            .find_map(|line| line.strip_prefix("VmRSS:"))
+            .unwrap();
+        let resident: usize = resident.trim_end_matches("kB").trim().parse().unwrap();
+        Self {
+            resident_mib: resident >> 10,
+            gpu_mib: gpu_bytes().unwrap_or(0) >> 20,
+            threads: entries("/proc/self/task"),
+            descriptors: entries("/proc/self/fd"),
+        }
+    }
+}
+
+fn gpu_bytes() -> Option<usize> {
+    let context = cuda::Context::primary(cuda::adapters().ok()?.first()?).ok()?;
+    let _entered = context.enter().ok()?;
+    let (free, total) = cudarc::driver::result::mem_get_info().ok()?;
+    Some(total - free)
+}
+
+impl fmt::Display for Usage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self {
+            resident_mib,
+            gpu_mib,
+            threads,
+            descriptors,
+        } = self;
+        write!(
+            f,
+            "{resident_mib} MiB resident, {gpu_mib} MiB on the GPU, {threads} threads, {descriptors} descriptors"
+        )
+    }
+}
