@@ -3,6 +3,7 @@
 //! Dependencies point one way: the elements, [`filter`], [`transfer`], [`memory`], [`device`].
 
 pub mod bitstream;
+pub mod color;
 pub mod device;
 pub mod error;
 pub mod filter;
@@ -10,6 +11,7 @@ pub mod hdr;
 pub mod memory;
 pub mod transfer;
 
+mod cltonemap;
 mod hdrparse;
 mod hwdownload;
 mod hwmap;
@@ -22,6 +24,7 @@ fn plugin_init(plugin: &gst::Plugin) -> Result<(), glib::BoolError> {
     hwupload::register(plugin)?;
     hwdownload::register(plugin)?;
     hwmap::register(plugin)?;
+    cltonemap::register(plugin)?;
     hdrparse::register(plugin)?;
     Ok(())
 }

@@ -139,7 +139,7 @@ impl ElementImpl for HdrParse {
                 "Filter/Metadata/Video",
                 "Reads HDR10+ and Dolby Vision from HEVC and AV1 into a meta for cltonemap. \
                  Put it between the parser and the decoder; other video passes through",
-                "The gst-plugins-hw developers",
+                crate::AUTHORS,
             )
         });
         Some(&METADATA)

@@ -1,0 +1,168 @@
+//! Builds and launches the element's kernels on one device.
+
+use std::fmt::{Display, Write};
+use std::sync::Arc;
+
+use bytemuck::NoUninit;
+use cl3::kernel::set_kernel_arg;
+use opencl3::memory::{Buffer, CL_MEM_COPY_HOST_PTR, CL_MEM_READ_ONLY, ClMem};
+use opencl3::program::Program;
+
+use crate::device::Handle;
+use crate::device::opencl::{CommandQueue, Context, cl};
+use crate::error::Result;
+
+/// The source text that a program is specialised with.
+#[derive(Default)]
+pub struct Defines(String);
+
+impl Defines {
+    pub fn set(&mut self, name: impl Display, value: impl Display) {
+        writeln!(self.0, "#define {name} {value}").expect("writing to a string succeeds");
+    }
+
+    pub fn flag(&mut self, name: &str, value: bool) {
+        self.set(name, u8::from(value));
+    }
+
+    pub fn float(&mut self, name: &str, value: f64) {
+        self.set(name, format_args!("({:e}f)", value as f32));
+    }
+
+    /// Defines `name(x)`, by Horner's rule.
+    pub fn polynomial(&mut self, name: &str, terms: &[f64]) {
+        let terms = terms
+            .iter()
+            .rev()
+            .map(|&term| format!("{:e}f", term as f32));
+        let body = terms.reduce(|inner, term| format!("({term} + x * {inner})"));
+        self.set(format_args!("{name}(x)"), body.unwrap_or_default());
+    }
+}
+
+/// How work is best divided on a device.
+#[derive(Clone)]
+pub struct Processor {
+    context: Arc<Context>,
+    /// The width of the kernels' vectors.
+    pub lanes: u32,
+    /// The work items in a group.
+    pub group: usize,
+}
+
+impl Processor {
+    pub fn new(context: Arc<Context>) -> Self {
+        let (lanes, group) = if context.is_cpu() { (16, 1) } else { (4, 128) };
+        Self {
+            context,
+            lanes,
+            group,
+        }
+    }
+
+    /// Builds `sources` for frames whose rows are `aligned` to 16 bytes, or not.
+    pub fn build(&self, mut defines: Defines, aligned: bool, sources: &[&str]) -> Result<Program> {
+        let is_cpu = self.context.is_cpu();
+        defines.flag("CPU", is_cpu);
+        defines.set("LANES", self.lanes);
+        defines.set("GROUP", self.group);
+        defines.set(
+            "WIDEST_WORD",
+            if is_cpu { 8 } else { 4 * u8::from(aligned) },
+        );
+        let common = [
+            &defines.0,
+            include_str!("kernels/lanes.cl"),
+            include_str!("kernels/planes.cl"),
+        ];
+        // Subnormal numbers are slow on a CPU, and far darker than black.
+        let options = "-cl-std=CL1.2 -cl-denorms-are-zero -w";
+        self.context.build(&[&common, sources].concat(), options)
+    }
+
+    /// The grid for `runs` by `rows` pieces of work in each of `layers`. On a CPU, one work item
+    /// loops over a whole row. The group's size never changes, as PoCL compiles for each.
+    pub fn grid(&self, runs: u32, rows: u32, layers: usize) -> Grid {
+        let (runs, across) = if self.context.is_cpu() {
+            (1, 1)
+        } else {
+            (runs, 32)
+        };
+        let local = [across, self.group / across, 1];
+        let global = [runs as usize, rows as usize, layers];
+        Grid {
+            global: [0, 1, 2].map(|axis| global[axis].next_multiple_of(local[axis])),
+            local,
+        }
+    }
+
+    pub fn groups(&self, count: usize) -> Grid {
+        Grid {
+            global: [count * self.group, 1, 1],
+            local: [self.group, 1, 1],
+        }
+    }
+
+    /// Memory that starts as a copy of `contents`, and that kernels only read.
+    pub fn table<T: NoUninit>(&self, contents: &[T]) -> Result<Table> {
+        let bytes: &[u8] = bytemuck::cast_slice(contents);
+        let flags = CL_MEM_READ_ONLY | CL_MEM_COPY_HOST_PTR;
+        // SAFETY: the driver only reads `bytes`, and only during the call.
+        cl("clCreateBuffer", || unsafe {
+            Buffer::create(
+                self.context.raw(),
+                flags,
+                bytes.len(),
+                bytes.as_ptr().cast_mut().cast(),
+            )
+        })
+        .map(Table)
+    }
+}
+
+/// The driver keeps the memory for as long as enqueued kernels need it.
+pub struct Table(Buffer<u8>);
+
+impl Table {
+    pub fn handle(&self) -> Handle {
+        self.0.get() as Handle
+    }
+}
+
+pub struct Grid {
+    global: [usize; 3],
+    local: [usize; 3],
+}
+
+pub struct Kernel(opencl3::kernel::Kernel);
+
+/// The bytes of a kernel's argument. That of a buffer is its [`Handle`], or 0 for none.
+pub use bytemuck::bytes_of as arg;
+
+impl Kernel {
+    pub fn new(program: &Program, name: &str) -> Result<Self> {
+        cl("clCreateKernel", || {
+            opencl3::kernel::Kernel::create(program, name)
+        })
+        .map(Self)
+    }
+
+    /// # Safety
+    ///
+    /// The arguments must have the kernel's types, and describe its buffers truly.
+    pub unsafe fn launch(
+        &mut self,
+        queue: &mut CommandQueue,
+        grid: Grid,
+        arguments: &[&[u8]],
+    ) -> Result<()> {
+        for (index, bytes) in (0..).zip(arguments) {
+            // SAFETY: the driver copies the bytes, and the caller vouches for their meaning.
+            cl("clSetKernelArg", || unsafe {
+                set_kernel_arg(self.0.get(), index, bytes.len(), bytes.as_ptr().cast())
+            })?;
+        }
+        // SAFETY: the kernels check their place in the grid against the arguments.
+        unsafe { queue.launch(&self.0, &grid.global, Some(&grid.local)) }
+    }
+}

@@ -1,0 +1,71 @@
+// Vectors of LANES values. The kernels are written on these, so that a CPU gets whole SIMD
+// registers and a GPU gets wide loads, without relying on a compiler to find either.
+
+#define PASTE(a, b) a##b
+#define JOIN(a, b) PASTE(a, b)
+#define WIDE(name) JOIN(name, LANES)
+#define INLINE static inline __attribute__((always_inline))
+
+typedef WIDE(float) floats;
+typedef WIDE(int) ints;
+typedef WIDE(uint) uints;
+typedef WIDE(ushort) ushorts;
+typedef WIDE(uchar) uchars;
+typedef WIDE(ulong) ulongs;
+
+// A work item's block is two rows of RUN pixels: one vector for the even columns, one for the odd.
+#define RUN (2 * LANES)
+
+#define FOUR(each, n) each(n), each(n + 1), each(n + 2), each(n + 3)
+#if LANES == 4
+#define EACH_LANE(each) FOUR(each, 0)
+#define BUT_FIRST(v) v.s123
+#define BUT_LAST(v) v.s012
+#else
+#define EACH_LANE(each) FOUR(each, 0), FOUR(each, 4), FOUR(each, 8), FOUR(each, 12)
+#define BUT_FIRST(v) v.s12345678, v.s9abc, v.sdef
+#define BUT_LAST(v) v.s01234567, v.s89ab, v.scde
+#endif
+
+#if CPU
+// PoCL splits its wide built-in functions into narrow ones, so these use the compiler's own.
+#define CONVERT(v, type) __builtin_convertvector(v, WIDE(type))
+#define ANYWHERE __attribute__((aligned(1)))
+#define LANE(v, n) v[n]
+#define WRAP_LESSER(a, b) (a < b ? a : b)
+#define WRAP_GREATER(a, b) (a > b ? a : b)
+#else
+#define CONVERT(v, type) JOIN(convert_, WIDE(type))(v)
+#define ANYWHERE
+#define LANE(v, n) (n == 0 ? v.s0 : n == 1 ? v.s1 : n == 2 ? v.s2 : v.s3)
+#define WRAP_LESSER min
+#define WRAP_GREATER max
+#endif
+
+INLINE floats lesser(floats a, floats b) { return WRAP_LESSER(a, b); }
+INLINE floats greater(floats a, floats b) { return WRAP_GREATER(a, b); }
+
+INLINE floats root(floats x) {
+#if CPU
+#define ROOT(n) __builtin_sqrtf(x[n])
+    return (floats)(EACH_LANE(ROOT));
+#else
+    return native_sqrt(x);
+#endif
+}
+
+INLINE floats reciprocal(floats x) {
+#if CPU
+    return 1.0f / x;
+#else
+    return native_recip(x);
+#endif
+}
+
+// Not a number becomes `low`.
+INLINE floats within(floats x, float low, float high) { return lesser(greater(x, low), high); }
+
+// Rounds to a code of up to 16 bits. Adding 2^23 leaves the nearest integer in the low bits.
+INLINE uints nearest_code(floats x, float max_code) {
+    return JOIN(as_, WIDE(uint))(within(x, 0.0f, max_code) + 0x1p23f) & 0xffffu;
+}

@@ -1,0 +1,130 @@
+// From the source's samples to light.
+
+typedef struct { floats r, g, b; } Color;
+typedef struct { float row[3][4]; } Affine;
+
+typedef struct {
+    Affine to_signals;
+    Affine after_reshaping;
+    Affine to_output_light;
+    Affine to_codes;
+    float scene_luminance[3];  // HLG's weights
+    float level_weights[3];
+    float dither;  // the noise's height, in codes
+} Colors;
+
+// As in the HDR meta.
+typedef struct { float start, polynomial[3], mmr[3][7]; } Piece;
+typedef struct { uint count; float range[2]; Piece pieces[8]; } ReshapingCurve;
+
+#define WEIGHTED(weights, c) (weights[0] * c.r + weights[1] * c.g + weights[2] * c.b)
+#define AFFINE_ROW(m, c) (m[3] + m[0] * c.r + m[1] * c.g + m[2] * c.b)
+#define EACH_ROW(form, m, c) ((Color){form(m.row[0], c), form(m.row[1], c), form(m.row[2], c)})
+#define EACH_CHANNEL(f, c) ((Color){f(c.r), f(c.g), f(c.b)})
+
+// The value `position` samples on from `here`, for a position from -1 to 1.
+#define BETWEEN(before, here, after, position)                     \
+    (position == 0.0f  ? here                                      \
+     : position < 0.0f ? here + (before - here) * -(position)      \
+                       : here + (after - here) * (position))
+
+// Where a block's row or column 0 or 1 lies among the chroma samples.
+#define CHROMA_AT(first, n) ((first) + CHROMA_STEP * (n))
+
+// One component of row `n` of the block at x, y: its even and its odd columns.
+INLINE void load_row(global const uchar *frame, Plane plane, Layout layout, int x, int y, int n,
+                     bool inside, floats *even, floats *odd) {
+    const float down = layout.half_y ? CHROMA_AT(CHROMA_Y, n) : 0.0f;
+    const int row = layout.half_y ? y / 2 : y + n;
+    global const uchar *above = row_of(frame, plane, row - 1);
+    global const uchar *here = row_of(frame, plane, row);
+    global const uchar *below = row_of(frame, plane, row + 1);
+#define COLUMNS(f, ...)                                                        \
+    BETWEEN(f(above, plane, layout, __VA_ARGS__), f(here, plane, layout, __VA_ARGS__), \
+            f(below, plane, layout, __VA_ARGS__), down)
+    if (layout.half_x) {
+        const floats own = COLUMNS(load, x / 2, 0, 1, inside);
+        const floats left = (floats)(COLUMNS(load_one, x / 2 - 1), BUT_LAST(own));
+        const floats right = (floats)(BUT_FIRST(own), COLUMNS(load_one, x / 2 + LANES));
+        *even = BETWEEN(left, own, right, CHROMA_AT(CHROMA_X, 0));
+        *odd = BETWEEN(left, own, right, CHROMA_AT(CHROMA_X, 1));
+    } else {
+        *even = COLUMNS(load, x, 0, 2, inside);
+        *odd = COLUMNS(load, x, 1, 2, inside);
+    }
+}
+
+typedef struct { Color even, odd; } Row;
+
+INLINE Row load_pixels(global const uchar *frame, const Planes *planes, int x, int y, int n,
+                       bool inside) {
+    Row row;
+    load_row(frame, planes->of[0], IN_0, x, y, n, inside, &row.even.r, &row.odd.r);
+    load_row(frame, planes->of[1], IN_1, x, y, n, inside, &row.even.g, &row.odd.g);
+    load_row(frame, planes->of[2], IN_2, x, y, n, inside, &row.even.b, &row.odd.b);
+    return row;
+}
+
+#if CHANGES_LIGHT
+
+#if RESHAPE
+INLINE floats reshape(constant ReshapingCurve *curve, floats own, Color c) {
+    const floats x = within(own, curve->range[0], curve->range[1]);
+    floats result = 0.0f;
+    for (uint i = 0; i < curve->count; i++) {
+        constant Piece *piece = &curve->pieces[i];
+        floats sum = piece->polynomial[0] + x * (piece->polynomial[1] + x * piece->polynomial[2]);
+#if RESHAPE_MMR
+        const floats terms[7] = {c.r, c.g, c.b, c.r * c.g, c.r * c.b, c.g * c.b, c.r * c.g * c.b};
+#pragma unroll
+        for (int k = 0; k < 7; k++) {
+            const floats t = terms[k];
+            sum += t * (piece->mmr[0][k] + t * (piece->mmr[1][k] + t * piece->mmr[2][k]));
+        }
+#endif
+        result = x >= (i ? piece->start : -INFINITY) ? sum : result;
+    }
+    return within(result, 0.0f, 1.0f);
+}
+#endif
+
+INLINE floats decode(floats signal) {
+    signal = within(signal, 0.0f, 1.0f);
+#if PQ
+    const floats p = DECODER(signal);
+    const floats root_of_light = signal * p * p;
+#else
+    const floats r = root(signal);
+    const floats root_of_light = DECODER(r);
+#endif
+    const floats light = root_of_light * root_of_light;
+#ifdef DECODER_TOE_END
+    return signal <= DECODER_TOE_END ? signal * DECODER_TOE(signal) : light;
+#else
+    return light;
+#endif
+}
+
+// In the output's primaries, and in units of its white.
+INLINE Color light_of(Color c, const Colors *colors, constant ReshapingCurve *curves) {
+    c = EACH_ROW(AFFINE_ROW, colors->to_signals, c);
+#if RESHAPE
+    c = (Color){reshape(curves, c.r, c), reshape(curves + 1, c.g, c), reshape(curves + 2, c.b, c)};
+    c = EACH_ROW(AFFINE_ROW, colors->after_reshaping, c);
+#endif
+    c = EACH_CHANNEL(decode, c);
+#ifdef HLG_GAIN
+    const floats r = root(root(WEIGHTED(colors->scene_luminance, c)));
+    const floats gain = HLG_GAIN(r);
+    c = (Color){c.r * gain, c.g * gain, c.b * gain};
+#endif
+    return EACH_ROW(WEIGHTED, colors->to_output_light, c);
+}
+
+INLINE floats largest(Color c) { return greater(greater(c.r, c.g), c.b); }
+
+INLINE floats level_of(Color light, const Colors *colors) {
+    return greater(MODE_MAX ? largest(light) : WEIGHTED(colors->level_weights, light), 0.0f);
+}
+
+#endif

@@ -1,0 +1,130 @@
+//! The element's properties.
+
+use gst::prelude::*;
+
+use crate::color::transfer::PQ_PEAK;
+use crate::color::{Curve, Mode, ToneMap};
+
+/// The tone curves' tables reach from this white to PQ's peak.
+const MIN_TARGET_PEAK: f64 = 48.0;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, glib::Enum)]
+#[enum_type(name = "GstHwDither")]
+pub enum Dither {
+    #[default]
+    #[enum_value(name = "Ordered for 8-bit output, else none", nick = "auto")]
+    Auto,
+    #[enum_value(name = "Round to the nearest code", nick = "none")]
+    None,
+    #[enum_value(name = "A fine, fixed pattern at any depth", nick = "ordered")]
+    Ordered,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Settings {
+    pub tone_map: ToneMap,
+    /// In nits.
+    pub peak: Option<f64>,
+    pub peak_detect: bool,
+    pub dither: Dither,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            tone_map: ToneMap {
+                curve: Curve::default(),
+                param: None,
+                mode: Mode::default(),
+                white: 203.0,
+            },
+            peak: None,
+            peak_detect: true,
+            dither: Dither::default(),
+        }
+    }
+}
+
+impl Settings {
+    pub fn properties() -> Vec<glib::ParamSpec> {
+        let defaults = Self::default();
+        vec![
+            glib::ParamSpecEnum::builder::<Curve>("curve")
+                .nick("Curve")
+                .blurb("How HDR's range of light is fitted into SDR's")
+                .mutable_playing()
+                .build(),
+            glib::ParamSpecDouble::builder("curve-param")
+                .nick("Curve parameter")
+                .blurb("Tunes the curves that name it, as FFmpeg's param does; below 0 is the curve's default")
+                .minimum(-1.0)
+                .maximum(100.0)
+                .default_value(-1.0)
+                .mutable_playing()
+                .build(),
+            glib::ParamSpecEnum::builder::<Mode>("mode")
+                .nick("Mode")
+                .blurb("What the curve acts on")
+                .mutable_playing()
+                .build(),
+            glib::ParamSpecDouble::builder("peak")
+                .nick("Peak")
+                .blurb("The source's brightest light in nits; 0 measures it, or without peak-detect takes it from the metadata")
+                .minimum(0.0)
+                .maximum(PQ_PEAK)
+                .mutable_playing()
+                .build(),
+            glib::ParamSpecDouble::builder("target-peak")
+                .nick("Target peak")
+                .blurb("The HDR light in nits that SDR's white stands for; lower gives a brighter picture")
+                .minimum(MIN_TARGET_PEAK)
+                .maximum(PQ_PEAK)
+                .default_value(defaults.tone_map.white)
+                .mutable_playing()
+                .build(),
+            glib::ParamSpecBoolean::builder("peak-detect")
+                .nick("Peak detection")
+                .blurb("Measure each scene's peak and average, rather than trust the metadata")
+                .default_value(defaults.peak_detect)
+                .mutable_playing()
+                .build(),
+            glib::ParamSpecEnum::builder::<Dither>("dither")
+                .nick("Dither")
+                .blurb("Hides the banding that rounding gives to smooth areas")
+                .mutable_playing()
+                .build(),
+        ]
+    }
+
+    pub fn set(&mut self, name: &str, value: &glib::Value) {
+        const TYPE: &str = "GObject checks the type";
+        let number = || value.get::<f64>().expect(TYPE);
+        match name {
+            "curve" => self.tone_map.curve = value.get().expect(TYPE),
+            "curve-param" => self.tone_map.param = Some(number()).filter(|&param| param >= 0.0),
+            "mode" => self.tone_map.mode = value.get().expect(TYPE),
+            "peak" => self.peak = Some(number()).filter(|&peak| peak > 0.0),
+            "target-peak" => self.tone_map.white = number(),
+            "peak-detect" => self.peak_detect = value.get().expect(TYPE),
+            "dither" => self.dither = value.get().expect(TYPE),
+            _ => unreachable!("GObject checks the name"),
+        }
+    }
+
+    pub fn get(&self, name: &str) -> glib::Value {
+        match name {
+            "curve" => self.tone_map.curve.to_value(),
+            "curve-param" => self.tone_map.param.unwrap_or(-1.0).to_value(),
+            "mode" => self.tone_map.mode.to_value(),
+            "peak" => self.peak.unwrap_or(0.0).to_value(),
+            "target-peak" => self.tone_map.white.to_value(),
+            "peak-detect" => self.peak_detect.to_value(),
+            "dither" => self.dither.to_value(),
+            _ => unreachable!("GObject checks the name"),
+        }
+    }
+
+    pub fn dithers(&self, depth: u32) -> bool {
+        self.dither == Dither::Ordered || (self.dither == Dither::Auto && depth == 8)
+    }
+}

@@ -1,0 +1,15 @@
+//! Colour science in plain `f64`. It gives the kernels their matrices, polynomials and tables,
+//! and the tests their reference.
+
+mod conversion;
+mod curve;
+pub mod fit;
+mod matrix;
+mod space;
+pub mod transfer;
+
+pub use conversion::{Conversion, Mode, ToneMap};
+pub use curve::{Curve, Scene};
+pub use matrix::{Affine, Matrix, Rgb};
+pub use space::{Coding, Primaries, Space, delta_e_itp, itp};
+pub use transfer::Transfer;

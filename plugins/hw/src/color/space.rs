@@ -1,0 +1,124 @@
+//! What a picture's numbers mean.
+
+use super::transfer::pq;
+use super::{Affine, Matrix, Rgb, Transfer};
+
+const D65: [f64; 2] = [0.3127, 0.3290];
+
+/// The chromaticities of a gamut.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Primaries {
+    pub rgb: [[f64; 2]; 3],
+    pub white: [f64; 2],
+}
+
+impl Primaries {
+    pub const BT709: Self = Self {
+        rgb: [[0.64, 0.33], [0.30, 0.60], [0.15, 0.06]],
+        white: D65,
+    };
+    pub const BT2020: Self = Self {
+        rgb: [[0.708, 0.292], [0.170, 0.797], [0.131, 0.046]],
+        white: D65,
+    };
+
+    /// To XYZ, with this gamut's white adapted to D65 by Bradford's method.
+    fn to_xyz(self) -> Matrix {
+        const BRADFORD: Matrix = Matrix([
+            [0.8951, 0.2664, -0.1614],
+            [-0.7502, 1.7135, 0.0367],
+            [0.0389, -0.0685, 1.0296],
+        ]);
+        let xyz = |[x, y]: [f64; 2]| [x / y, 1.0, (1.0 - x - y) / y];
+        let columns = Matrix(self.rgb.map(xyz)).transposed();
+        let unadapted = columns * Matrix::diagonal(columns.inverse() * xyz(self.white));
+        let [from, to] = [self.white, D65].map(|white| Matrix::diagonal(BRADFORD * xyz(white)));
+        BRADFORD.inverse() * to * from.inverse() * BRADFORD * unadapted
+    }
+
+    /// Converts linear light to the gamut `other`.
+    pub fn to(self, other: Self) -> Matrix {
+        other.to_xyz().inverse() * self.to_xyz()
+    }
+
+    /// Each channel's share of the luminance.
+    pub fn luminance(self) -> Rgb {
+        self.to_xyz().0[1]
+    }
+
+    /// To the cone responses of ICtCp.
+    fn to_lms(self) -> Matrix {
+        let lms = [[1688, 2146, 262], [683, 2951, 462], [99, 309, 3688]];
+        Matrix(lms.map(|row| row.map(|n| f64::from(n) / 4096.0))) * self.to(Self::BT2020)
+    }
+
+    /// To Hunt-Pointer-Estevez cone responses: those of ICtCp without their 4% of crosstalk.
+    pub fn to_cones(self) -> Matrix {
+        let crosstalk = Matrix::from_fn(|row, column| if row == column { 0.92 } else { 0.04 });
+        crosstalk.inverse() * self.to_lms()
+    }
+
+    /// Each channel's share of the intensity: the cone responses in the proportions of IPT.
+    pub fn intensity(self) -> Rgb {
+        self.to_cones().transposed() * [0.4, 0.4, 0.2]
+    }
+}
+
+/// How three signals from 0 to 1 become a picture's integers.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Coding {
+    /// Kr and Kb of Y'CbCr, or `None` for R'G'B'.
+    pub luma_weights: Option<[f64; 2]>,
+    pub full_range: bool,
+    pub depth: u32,
+}
+
+impl Coding {
+    pub fn max_code(self) -> f64 {
+        f64::from((1u32 << self.depth) - 1)
+    }
+
+    /// From R'G'B' to codes, by H.273.
+    pub fn to_codes(self) -> Affine {
+        let step = f64::from(1u32 << self.depth) / 256.0;
+        let (black, luma, chroma) = match self.full_range {
+            true => (0.0, self.max_code(), self.max_code()),
+            false => (16.0 * step, 219.0 * step, 224.0 * step),
+        };
+        let Some([kr, kb]) = self.luma_weights else {
+            return Affine {
+                matrix: Matrix::diagonal([luma; 3]),
+                offset: [black; 3],
+            };
+        };
+        let kg = 1.0 - kr - kb;
+        let scales = [luma, chroma / (2.0 - 2.0 * kb), chroma / (2.0 - 2.0 * kr)];
+        Affine {
+            matrix: Matrix::diagonal(scales)
+                * Matrix([[kr, kg, kb], [-kr, -kg, 1.0 - kb], [1.0 - kr, -kg, -kb]]),
+            offset: [black, 128.0 * step, 128.0 * step],
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Space {
+    pub coding: Coding,
+    pub transfer: Transfer,
+    pub primaries: Primaries,
+}
+
+/// The ITP coordinates (BT.2124) of light in nits.
+pub fn itp(light: Rgb, primaries: Primaries) -> Rgb {
+    let itp = [
+        [2048.0, 2048.0, 0.0],
+        [3305.0, -6806.5, 3501.5],
+        [17933.0, -17390.0, -543.0],
+    ];
+    (Matrix(itp) * (primaries.to_lms() * light).map(pq)).map(|x| x / 4096.0)
+}
+
+/// The difference between two ITP colours, where 1 is just noticeable.
+pub fn delta_e_itp(a: Rgb, b: Rgb) -> f64 {
+    720.0 * (a[0] - b[0]).hypot(a[1] - b[1]).hypot(a[2] - b[2])
+}
