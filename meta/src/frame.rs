@@ -26,7 +26,7 @@ pub enum Access {
 /// A frame's memory on a device.
 #[derive(Debug)]
 pub struct DeviceMemory<'a> {
-    memory: &'a gst::MemoryRef,
+    memory: gst::Memory,
     allocator: &'a gst::Allocator,
     pub api: Api,
     /// The `CUcontext` or `cl_context`.
@@ -45,10 +45,10 @@ pub struct DeviceMemory<'a> {
 impl<'a> DeviceMemory<'a> {
     /// `None` if the buffer is not a device frame, or the work that was to fill it failed.
     pub fn of(buffer: &'a gst::BufferRef) -> Option<Self> {
-        let memory = buffer.iter_memories().next()?;
-        let allocator = memory.allocator().filter(|_| memory.is_type(ALLOCATOR))?;
-        let fields: Option<gst::Structure> =
-            allocator.emit_by_name("describe", &[&memory.to_owned()]);
+        let first = buffer.iter_memories().next()?;
+        let allocator = first.allocator().filter(|_| first.is_type(ALLOCATOR))?;
+        let memory = buffer.memory(0)?;
+        let fields: Option<gst::Structure> = allocator.emit_by_name("describe", &[&memory]);
         let fields = fields?;
         Some(Self {
             memory,
@@ -64,9 +64,7 @@ impl<'a> DeviceMemory<'a> {
 
     /// Blocks until the pixels are there.
     pub fn wait(&self) -> Result<(), Error> {
-        let done: bool = self
-            .allocator
-            .emit_by_name("wait", &[&self.memory.to_owned()]);
+        let done: bool = self.allocator.emit_by_name("wait", &[&self.memory]);
         done.then_some(()).ok_or(Error("wait"))
     }
 
@@ -100,10 +98,10 @@ impl<'a> DeviceMemory<'a> {
     }
 
     fn emit(&self, signal: &'static str, handle: u64, access: Access) -> Result<(), Error> {
-        let (memory, write) = (self.memory.to_owned(), access == Access::Write);
+        let (memory, write) = (&self.memory, access == Access::Write);
         let done: bool = self
             .allocator
-            .emit_by_name(signal, &[&memory, &handle, &write]);
+            .emit_by_name(signal, &[memory, &handle, &write]);
         done.then_some(()).ok_or(Error(signal))
     }
 }

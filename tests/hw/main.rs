@@ -1,11 +1,21 @@
 //! The tests of the `hw` plugin.
 
+mod application;
+mod bad_input;
+mod devices;
+mod foreign;
+mod mapping;
 mod transfer;
 
 fn main() -> std::process::ExitCode {
     // `FAILPOINTS=separate-device-memory=return` makes a CPU device copy as a GPU does.
     let _faults = fail::FailScenario::setup();
     let mut suite = gst_hw_tests::Suite::start();
+    devices::add(&mut suite);
     transfer::add(&mut suite);
+    mapping::add(&mut suite);
+    application::add(&mut suite);
+    foreign::add(&mut suite);
+    bad_input::add(&mut suite);
     suite.run()
 }

@@ -1,5 +1,6 @@
 //! What the test programs and benchmarks share.
 
+mod app;
 mod picture;
 mod pipeline;
 mod suite;
@@ -8,8 +9,9 @@ mod usage;
 use std::path::PathBuf;
 use std::sync::Once;
 
+pub use app::{App, Gate};
 pub use picture::{Picture, caps_in};
-pub use pipeline::{Pipeline, TIMEOUT, harness, stat};
+pub use pipeline::{Errors, Pipeline, TIMEOUT, element_of, harness, stat};
 pub use suite::{Suite, TestDevice};
 pub use usage::Usage;
 

@@ -12,6 +12,32 @@ pub fn harness(chain: &str, input: &gst::Caps) -> gst_check::Harness {
     harness
 }
 
+/// The element of this name in a harness's chain.
+pub fn element_of(harness: &gst_check::Harness, name: &str) -> gst::Element {
+    let bin = harness.element().and_downcast::<gst::Bin>().unwrap();
+    bin.by_name(name)
+        .unwrap_or_else(|| panic!("no element {name}"))
+}
+
+/// Collects the errors that a harness's elements post.
+pub struct Errors(gst::Bus);
+
+impl Errors {
+    pub fn watch(harness: &gst_check::Harness) -> Self {
+        let bus = gst::Bus::new();
+        harness.element().unwrap().set_bus(Some(&bus));
+        Self(bus)
+    }
+
+    pub fn take(&self) -> Vec<String> {
+        let text = |message: gst::Message| match message.view() {
+            gst::MessageView::Error(error) => Some(error.error().to_string()),
+            _ => None,
+        };
+        self.0.iter().filter_map(text).collect()
+    }
+}
+
 /// A counter in an element's `stats`.
 pub fn stat(element: &gst::Element, field: &str) -> u64 {
     let stats = element.property::<gst::Structure>("stats");

@@ -3,7 +3,7 @@
 use std::any::type_name;
 
 use gst_hw_meta::Api;
-use gsthw::device::{cuda, opencl};
+use gsthw::device::{Adapter, cuda, opencl};
 use libtest_mimic::{Arguments, Trial};
 
 #[derive(Debug, Clone)]
@@ -12,6 +12,26 @@ pub struct TestDevice {
     pub selector: String,
     pub api: Api,
     pub is_cpu: bool,
+    /// The `CUdevice` or `cl_device_id`.
+    pub handle: u64,
+}
+
+impl TestDevice {
+    pub fn all() -> Vec<Self> {
+        let lists = [cuda::adapters(), opencl::adapters()];
+        let describe = |adapter: Adapter| Self {
+            selector: adapter.selector(),
+            api: adapter.api,
+            is_cpu: adapter.is_cpu,
+            handle: adapter.handle,
+        };
+        lists
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(describe)
+            .collect()
+    }
 }
 
 /// A test is named after its function.
@@ -26,17 +46,8 @@ impl Suite {
         // SAFETY: the process has one thread. This makes PoCL present two devices.
         unsafe { std::env::set_var("POCL_DEVICES", "pthread pthread") };
         crate::init();
-        let adapters = [cuda::adapters(), opencl::adapters()]
-            .into_iter()
-            .flatten()
-            .flatten();
-        let devices = adapters.map(|adapter| TestDevice {
-            selector: adapter.selector(),
-            api: adapter.api,
-            is_cpu: adapter.is_cpu,
-        });
         let mut suite = Self {
-            devices: devices.collect(),
+            devices: TestDevice::all(),
             trials: Vec::new(),
         };
         let mut needed = vec![(

@@ -151,9 +151,13 @@ pub fn without_memory(caps: &gst::CapsRef, kinds: &[MemoryKind]) -> gst::Caps {
 
 /// Reads negotiated caps of any kind, and refuses what the engine cannot move.
 pub fn video_info(caps: &gst::CapsRef) -> Result<VideoInfo> {
-    let info = VideoInfo::from_caps(&without_memory(caps, &MemoryKind::INPUTS));
+    let plain = without_memory(caps, &MemoryKind::INPUTS);
+    let info = plain
+        .is_fixed()
+        .then(|| VideoInfo::from_caps(&plain).ok())
+        .flatten();
     let info =
-        info.map_err(|_| Error::BadFrame(format!("not raw video in a linear layout: {caps}")))?;
+        info.ok_or_else(|| Error::BadFrame(format!("not raw video in a linear layout: {caps}")))?;
     Layout::of(&info)?;
     Ok(info)
 }
@@ -187,7 +191,7 @@ fn translate<const N: usize>(
     use gst::prelude::*;
     let allowed = structure.value(field).ok();
     let is_allowed =
-        |name: &str| allowed.is_none_or(|allowed| allowed.can_intersect(&name.to_value()));
+        |name: &str| allowed.is_none_or(|allowed| allowed.intersect(&name.to_value()).is_some());
     let names: Vec<_> = pairs
         .iter()
         .filter(|(from, _)| is_allowed(from))

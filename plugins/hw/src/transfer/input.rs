@@ -39,7 +39,7 @@ impl Engine {
                     plane.offset += memory.offset();
                 }
                 Frame {
-                    source: Some(memory.to_owned()),
+                    source: buffer.memory(0),
                     exclusive: is_unshared,
                     ..Frame::new(view.block.clone(), view.device.clone(), layout)
                 }
