@@ -88,6 +88,7 @@ impl Variant {
                 self.output[component].at,
             );
         }
+        defines.flag("IN_SUBSAMPLED", self.input[1].half[0]);
         let [x, y] = self.chroma.unwrap_or_default();
         defines.float("CHROMA_X", x.into());
         defines.float("CHROMA_Y", y.into());
@@ -129,7 +130,7 @@ impl Variant {
             defines.polynomial("DECODER_TOE", &[toe.linear, toe.square]);
         }
         if let Some(toe) = to.toe() {
-            defines.float("ENCODER_TOE_END", to.decode(toe.end));
+            defines.float("ENCODER_TOE_END", to.decode(toe.end).powf(0.25));
             defines.float("ENCODER_TOE_SLOPE", 1.0 / toe.linear);
         }
         if from == Transfer::Hlg {

@@ -54,6 +54,16 @@ INLINE floats root(floats x) {
 #endif
 }
 
+// Good to 13 bits.
+INLINE floats fourth_root(floats x) {
+#ifdef __AVX512F__
+    // Exact roots all queue for the one divider.
+    return __builtin_ia32_rsqrt14ps512_mask(__builtin_ia32_rsqrt14ps512_mask(x, x, -1), x, -1);
+#else
+    return root(root(x));
+#endif
+}
+
 INLINE floats reciprocal(floats x) {
 #if CPU
     return 1.0f / x;

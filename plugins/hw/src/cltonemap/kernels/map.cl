@@ -1,51 +1,84 @@
 // The main kernel. `Conversion::apply` is the same in plain Rust, with the reasons.
 
+// Chroma of full resolution would alias without a filter, which needs the column before the block.
+#define FILTERS_CHROMA (OUT_SUBSAMPLED && OUT_LEFT_SITED && !IN_SUBSAMPLED)
+
+// A block's vectors. Each step is done for all of them before the next, so that a CPU has
+// independent work in reach while it waits for a result. That nearly halves its time.
+enum { TOP_EVEN, TOP_ODD, BOTTOM_EVEN, BOTTOM_ODD, BEFORE, VECTORS = BEFORE + FILTERS_CHROMA };
+#define EACH_VECTOR(i) _Pragma("unroll") for (int i = 0; i < VECTORS; i++)
+
 #if CHANGES_LIGHT
 
 // The tone curve is a table of straight segments, indexed by the leading bits of the level.
-INLINE floats tone_curve(floats level, global const float2 *restrict segments) {
+INLINE void tone_curve(floats level[VECTORS], global const float2 *restrict segments) {
 #if TONE_MAP
-    const floats held = within(level, FIRST_LEVEL, LAST_LEVEL);
-    const uints index = (JOIN(as_, WIDE(uint))(held) >> NODE_SHIFT) - FIRST_NODE;
-#define INTERCEPT(n) segments[LANE(index, n)].x
-#define SLOPE(n) segments[LANE(index, n)].y
-    return lesser((floats)(EACH_LANE(INTERCEPT)) + (floats)(EACH_LANE(SLOPE)) * level, 1.0f);
+    union { uints all[VECTORS]; uint each[VECTORS * LANES]; } index;
+    EACH_VECTOR(i) {
+        const floats held = within(level[i], FIRST_LEVEL, LAST_LEVEL);
+        index.all[i] = (JOIN(as_, WIDE(uint))(held) >> NODE_SHIFT) - FIRST_NODE;
+    }
+#if CPU
+    // A scalar loop runs beside the vector unit's work, and so beats its gather instruction.
+    union { floats halves[VECTORS][2]; ulong each[VECTORS * LANES]; } found;
+#pragma unroll 16
+    for (int i = 0; i < VECTORS * LANES; i++)
+        found.each[i] = ((global const ulong *)segments)[index.each[i]];
+    EACH_VECTOR(i) {
+        const floats a = found.halves[i][0], b = found.halves[i][1];
+        level[i] = (floats)(a.even, b.even) + (floats)(a.odd, b.odd) * level[i];
+    }
 #else
-    return lesser(level, 1.0f);
+#define ON_SEGMENT(n) segments[LANE(index.all[i], n)].x + segments[LANE(index.all[i], n)].y * LANE(level[i], n)
+    EACH_VECTOR(i) level[i] = (floats)(EACH_LANE(ON_SEGMENT));
 #endif
+#endif
+    EACH_VECTOR(i) level[i] = within(level[i], 0.0f, 1.0f);
 }
 
-INLINE floats encode(floats light) {
-    const floats r = root(root(light));
+// From the fourth root of light.
+INLINE floats encode(floats r) {
     const floats signal = r * ENCODER(r);
 #ifdef ENCODER_TOE_END
-    return light <= ENCODER_TOE_END ? light * ENCODER_TOE_SLOPE : signal;
+    return r <= ENCODER_TOE_END ? r * r * (r * r) * ENCODER_TOE_SLOPE : signal;
 #else
     return signal;
 #endif
 }
 
-INLINE Color fit(Color c, const Colors *colors, global const float2 *restrict segments) {
-    const floats level = level_of(c, colors);
-    const floats shortfall = lesser(lesser(c.r, c.g), lesser(c.b, 0.0f));
-    c = (Color){c.r - shortfall, c.g - shortfall, c.b - shortfall};
-    const floats raised = greater(level - shortfall, 1e-20f);
+// From the source's samples to the output's signals.
+INLINE void convert(Color c[VECTORS], const Colors *colors, constant ReshapingCurve *curves,
+                    global const float2 *restrict segments) {
+    floats level[VECTORS], raised[VECTORS], whitening[VECTORS];
+    EACH_VECTOR(i) c[i] = signals_of(c[i], colors, curves);
+    EACH_VECTOR(i) c[i] = light_of(c[i], colors);
+    EACH_VECTOR(i) {
+        level[i] = level_of(c[i], colors);
+        const floats shortfall = lesser(lesser(c[i].r, c[i].g), lesser(c[i].b, 0.0f));
+        c[i] = (Color){c[i].r - shortfall, c[i].g - shortfall, c[i].b - shortfall};
+        raised[i] = greater(level[i] - shortfall, 1e-20f);
+    }
 #if MODE_RGB
-    const floats scale = level * reciprocal(raised);
-#define FIT(channel) encode(tone_curve(channel * scale, segments))
+    floats r[VECTORS], g[VECTORS], b[VECTORS];
+    EACH_VECTOR(i) {
+        const floats scale = level[i] * reciprocal(raised[i]);
+        r[i] = c[i].r * scale, g[i] = c[i].g * scale, b[i] = c[i].b * scale, whitening[i] = 0.0f;
+    }
+    tone_curve(r, segments), tone_curve(g, segments), tone_curve(b, segments);
+    EACH_VECTOR(i) c[i] = (Color){r[i], g[i], b[i]};
 #else
-    const floats mapped = tone_curve(level, segments);
-    const floats dimmed = mapped * reciprocal(greater(largest(c) * mapped, raised));
-    const floats whitening = mapped - dimmed * raised;
-    const floats kept = 1.0f - whitening;
-#define FIT(channel) (whitening + kept * encode(channel * dimmed))
+    tone_curve(level, segments);
+    EACH_VECTOR(i) {
+        const floats gain = level[i] * reciprocal(greater(largest(c[i]) * level[i], raised[i]));
+        whitening[i] = level[i] - gain * raised[i];
+        c[i] = (Color){c[i].r * gain, c[i].g * gain, c[i].b * gain};
+    }
 #endif
-    return EACH_CHANNEL(FIT, c);
+    EACH_VECTOR(i) c[i] = EACH_CHANNEL(fourth_root, c[i]);
+#define SIGNAL(root) (whitening[i] + (1.0f - whitening[i]) * encode(root))
+    EACH_VECTOR(i) c[i] = EACH_CHANNEL(SIGNAL, c[i]);
 }
 
-#define CONVERTED(c) fit(light_of(c, &colors, curves), &colors, segments)
-#else
-#define CONVERTED(c) (c)
 #endif
 
 // The R2 sequence: a fixed pattern whose neighbours differ as much as they can, in integers so
@@ -111,8 +144,18 @@ INLINE Color halfway(Color a, Color b) {
     return (Color){(a.r + b.r) * 0.5f, (a.g + b.g) * 0.5f, (a.b + b.b) * 0.5f};
 }
 
-INLINE Color down_the_block(Color top, Color bottom) {
-    return OUT_TOP_SITED ? top : halfway(top, bottom);
+#define DOWN(top, bottom) (OUT_TOP_SITED ? top : halfway(top, bottom))
+
+INLINE Color subsampled(const Color c[VECTORS]) {
+    const Color even = DOWN(c[TOP_EVEN], c[BOTTOM_EVEN]), odd = DOWN(c[TOP_ODD], c[BOTTOM_ODD]);
+#if FILTERS_CHROMA
+#define LEFT(k) \
+    (floats)(OUT_TOP_SITED ? c[BEFORE].k.s0 : (c[BEFORE].k.s0 + c[BEFORE].k.s1) * 0.5f, BUT_LAST(odd.k))
+    return halfway(even, halfway((Color){LEFT(r), LEFT(g), LEFT(b)}, odd));
+#else
+    // Chroma that was subsampled before needs no filter, and would only lose sharpness by one.
+    return OUT_LEFT_SITED ? even : halfway(even, odd);
+#endif
 }
 
 kernel void map(global const uchar *restrict source, Planes in, Colors colors,
@@ -129,26 +172,20 @@ kernel void map(global const uchar *restrict source, Planes in, Colors colors,
             top = load_pixels(source, &in, x, y, 0, false);
             bottom = load_pixels(source, &in, x, y, 1, false);
         }
-        top = (Row){CONVERTED(top.even), CONVERTED(top.odd)};
-        bottom = (Row){CONVERTED(bottom.even), CONVERTED(bottom.odd)};
-        store_row(target, &out, &colors, x, y, top);
-        store_row(target, &out, &colors, x, y + 1, bottom);
-
+        Color c[VECTORS] = {top.even, top.odd, bottom.even, bottom.odd};
+#if FILTERS_CHROMA
+        // That column's two pixels take the first two lanes.
+#define PIXEL_BEFORE(i, n) load_one(row_of(source, in.of[i], y + n), in.of[i], IN_##i, x - 1)
+#define COLUMN_BEFORE(i) (floats)(PIXEL_BEFORE(i, 0), BUT_LAST(((floats)PIXEL_BEFORE(i, 1))))
+        c[BEFORE] = (Color){COLUMN_BEFORE(0), COLUMN_BEFORE(1), COLUMN_BEFORE(2)};
+#endif
+#if CHANGES_LIGHT
+        convert(c, &colors, curves, segments);
+#endif
+        store_row(target, &out, &colors, x, y, (Row){c[TOP_EVEN], c[TOP_ODD]});
+        store_row(target, &out, &colors, x, y + 1, (Row){c[BOTTOM_EVEN], c[BOTTOM_ODD]});
 #if OUT_SUBSAMPLED
-        Color chroma = down_the_block(top.even, bottom.even);
-        const Color odd = down_the_block(top.odd, bottom.odd);
-        if (!OUT_LEFT_SITED) {
-            chroma = halfway(chroma, odd);
-        } else if (!IN_1.half_x) {
-            // Chroma of full resolution would alias without a filter, which needs the column
-            // before the block. Its two pixels take the first two lanes of one vector.
-#define BEFORE(i, n) load_one(row_of(source, in.of[i], y + n), in.of[i], IN_##i, x - 1)
-#define BOTH(i) ((floats)(BEFORE(i, 0), BUT_LAST(((floats)BEFORE(i, 1)))))
-            const Color both = CONVERTED(((Color){BOTH(0), BOTH(1), BOTH(2)}));
-#define SHIFTED(k) (floats)(OUT_TOP_SITED ? both.k.s0 : (both.k.s0 + both.k.s1) * 0.5f, BUT_LAST(odd.k))
-            chroma = halfway(chroma, halfway((Color){SHIFTED(r), SHIFTED(g), SHIFTED(b)}, odd));
-        }
-        store_chroma(target, &out, &colors, x / 2, y / 2, chroma);
+        store_chroma(target, &out, &colors, x / 2, y / 2, subsampled(c));
 #endif
     }
 }

@@ -105,16 +105,20 @@ INLINE floats decode(floats signal) {
 #endif
 }
 
-// In the output's primaries, and in units of its white.
-INLINE Color light_of(Color c, const Colors *colors, constant ReshapingCurve *curves) {
+INLINE Color signals_of(Color c, const Colors *colors, constant ReshapingCurve *curves) {
     c = EACH_ROW(AFFINE_ROW, colors->to_signals, c);
 #if RESHAPE
     c = (Color){reshape(curves, c.r, c), reshape(curves + 1, c.g, c), reshape(curves + 2, c.b, c)};
     c = EACH_ROW(AFFINE_ROW, colors->after_reshaping, c);
 #endif
+    return c;
+}
+
+// In the output's primaries, and in units of its white.
+INLINE Color light_of(Color c, const Colors *colors) {
     c = EACH_CHANNEL(decode, c);
 #ifdef HLG_GAIN
-    const floats r = root(root(WEIGHTED(colors->scene_luminance, c)));
+    const floats r = fourth_root(WEIGHTED(colors->scene_luminance, c));
     const floats gain = HLG_GAIN(r);
     c = (Color){c.r * gain, c.g * gain, c.b * gain};
 #endif
