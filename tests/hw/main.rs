@@ -4,6 +4,7 @@ mod application;
 mod bad_input;
 mod devices;
 mod foreign;
+mod hwnvdec;
 mod mapping;
 mod transfer;
 
@@ -12,6 +13,7 @@ fn main() -> std::process::ExitCode {
     let _faults = fail::FailScenario::setup();
     let mut suite = gst_hw_tests::Suite::start();
     devices::add(&mut suite);
+    hwnvdec::add(&mut suite);
     transfer::add(&mut suite);
     mapping::add(&mut suite);
     application::add(&mut suite);

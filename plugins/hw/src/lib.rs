@@ -15,6 +15,7 @@ mod cltonemap;
 mod hdrparse;
 mod hwdownload;
 mod hwmap;
+mod hwnvdec;
 mod hwupload;
 
 const AUTHORS: &str = "The gst-plugins-hw developers";
@@ -25,6 +26,7 @@ fn plugin_init(plugin: &gst::Plugin) -> Result<(), glib::BoolError> {
     hwdownload::register(plugin)?;
     hwmap::register(plugin)?;
     cltonemap::register(plugin)?;
+    hwnvdec::register(plugin)?;
     hdrparse::register(plugin)?;
     Ok(())
 }

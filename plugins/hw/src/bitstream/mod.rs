@@ -3,3 +3,4 @@
 pub mod bits;
 pub mod nal;
 pub mod obu;
+pub mod units;

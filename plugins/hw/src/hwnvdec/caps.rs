@@ -1,0 +1,257 @@
+//! The caps of both pads: what a stream needs of the GPU, and what its frames then are.
+
+use std::fmt;
+
+use gst_video::{VideoColorimetry, VideoFormat, VideoInfo, VideoInterlaceMode};
+
+use super::session::Format;
+use crate::bitstream::units::Codec;
+use crate::device::Api;
+use crate::error::{Error, Result};
+use crate::transfer::{MemoryKind, caps};
+
+/// Each buffer must be one whole picture, which for some formats only a parser ensures.
+const SINK: &str = "
+    video/x-h264, stream-format={avc, avc3, byte-stream}, alignment=au;
+    video/x-h265, stream-format={hvc1, hev1, byte-stream}, alignment=au;
+    video/x-vp8;
+    video/x-vp9;
+    video/x-av1, stream-format=obu-stream, alignment=tu;
+    video/mpeg, mpegversion={1, 2, 4}, systemstream=false, parsed=true;
+    video/x-divx, divxversion=[4, 5], parsed=true;
+    image/jpeg, parsed=true";
+
+/// Where frames can go, best first.
+pub const OUTPUTS: [MemoryKind; 3] = [
+    MemoryKind::Device(Api::Cuda),
+    MemoryKind::UpstreamCuda,
+    MemoryKind::System,
+];
+
+pub fn sink_template() -> gst::Caps {
+    SINK.trim().parse().expect("the template is well formed")
+}
+
+pub fn src_template() -> gst::Caps {
+    use VideoFormat::*;
+    let formats = [Nv12, P01010le, P016Le, Y444, Y44416le, Gbr];
+    caps::with_memory(&caps::raw(formats), &OUTPUTS)
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Chroma {
+    Mono,
+    Yuv420,
+    Yuv422,
+    Yuv444,
+}
+
+/// What it takes to decode a stream.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Needs {
+    pub codec: Codec,
+    pub chroma: Chroma,
+    pub depth: u32,
+    /// The planes are green, blue and red.
+    pub rgb: bool,
+    pub size: Option<(u32, u32)>,
+}
+
+impl Needs {
+    /// Reads the sink pad's caps. What they leave out is taken to be as in most streams, and is
+    /// checked again once the bitstream tells.
+    pub fn of(caps: &gst::CapsRef) -> Result<Self> {
+        let refuse = |why: &str| Error::BadFrame(format!("cannot decode {caps}: {why}"));
+        let fields = caps
+            .structure(0)
+            .ok_or_else(|| refuse("the caps are empty"))?;
+        let text = |name| fields.get::<&str>(name).ok();
+        let codec = codec(fields).ok_or_else(|| refuse("the codec is unknown"))?;
+
+        // IVF and older demuxers give temporal units without saying so.
+        let template = sink_template();
+        if !caps.is_subset(&template) && (codec != Codec::Av1 || !caps.can_intersect(&template)) {
+            return Err(refuse("put the codec's parser first, or parsebin"));
+        }
+        let profile = text("profile").unwrap_or_default();
+        if !has_supported_tools(codec, profile, fields) {
+            return Err(refuse("NVDEC lacks this profile; use a software decoder"));
+        }
+
+        let sampling = text("chroma-format")
+            .or(text("sampling"))
+            .unwrap_or(profile);
+        let says = |names: &[&str]| names.iter().any(|name| sampling.contains(name));
+        let chroma = match () {
+            _ if says(&["4:0:0", "monochrome", "GRAYSCALE"]) => Chroma::Mono,
+            _ if says(&["4:2:2", "422", "4:4:0"]) => Chroma::Yuv422,
+            _ if says(&["4:4:4", "444"]) => Chroma::Yuv444,
+            _ => Chroma::Yuv420,
+        };
+        let depth_in_profile = [12, 10]
+            .into_iter()
+            .find(|d| profile.contains(&format!("-{d}")));
+        let depth = fields.get("bit-depth-luma").ok().or(depth_in_profile);
+        let colorimetry = text("colorimetry").and_then(|c| c.parse::<VideoColorimetry>().ok());
+        let side = |name| {
+            u32::try_from(fields.get::<i32>(name).ok()?)
+                .ok()
+                .filter(|&n| n > 0)
+        };
+        Ok(Self {
+            codec,
+            chroma,
+            depth: depth.unwrap_or(8),
+            rgb: chroma == Chroma::Yuv444
+                && colorimetry.is_some_and(|c| c.matrix() == gst_video::VideoColorMatrix::Rgb),
+            size: side("width").zip(side("height")),
+        })
+    }
+
+    /// The format of the frames, if we have one for such a stream.
+    pub fn pixels(&self) -> Option<VideoFormat> {
+        let planar = self.chroma == Chroma::Yuv444;
+        Some(match (self.depth, planar, self.rgb) {
+            _ if self.chroma == Chroma::Yuv422 && self.codec != Codec::Jpeg => return None,
+            (8, _, true) => VideoFormat::Gbr,
+            (8, true, _) => VideoFormat::Y444,
+            (8, false, _) => VideoFormat::Nv12,
+            (10, false, _) => VideoFormat::P01010le,
+            (12, false, _) => VideoFormat::P016Le,
+            (10 | 12, true, false) => VideoFormat::Y44416le,
+            _ => return None,
+        })
+    }
+}
+
+impl fmt::Display for Needs {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let sampling = match self.chroma {
+            _ if self.rgb => "RGB",
+            Chroma::Mono => "monochrome",
+            Chroma::Yuv420 => "4:2:0",
+            Chroma::Yuv422 => "4:2:2",
+            Chroma::Yuv444 => "4:4:4",
+        };
+        write!(f, "{}-bit {sampling} {}", self.depth, self.codec.name())?;
+        self.size
+            .map_or(Ok(()), |(width, height)| write!(f, " at {width}x{height}"))
+    }
+}
+
+fn codec(fields: &gst::StructureRef) -> Option<Codec> {
+    Some(match (fields.name().as_str(), fields.get("mpegversion")) {
+        ("video/x-h264", _) => Codec::H264,
+        ("video/x-h265", _) => Codec::H265,
+        ("video/x-vp8", _) => Codec::Vp8,
+        ("video/x-vp9", _) => Codec::Vp9,
+        ("video/x-av1", _) => Codec::Av1,
+        ("video/mpeg", Ok(1)) => Codec::Mpeg1,
+        ("video/mpeg", Ok(2)) => Codec::Mpeg2,
+        ("video/mpeg", Ok(4)) | ("video/x-divx", _) => Codec::Mpeg4,
+        ("image/jpeg", _) => Codec::Jpeg,
+        _ => return None,
+    })
+}
+
+/// The driver answers only for depth, sampling and size. These are the coding tools that no
+/// NVDEC has.
+fn has_supported_tools(codec: Codec, profile: &str, fields: &gst::StructureRef) -> bool {
+    let number = |name| fields.get::<i32>(name).unwrap_or(0);
+    let is_none_of = |names: &[&str]| !names.iter().any(|name| profile.contains(name));
+    match codec {
+        Codec::H264 => is_none_of(&["extended", "cavlc-4:4:4"]),
+        Codec::H265 => is_none_of(&["screen-extended", "high-throughput", "-16"]),
+        Codec::Mpeg2 => is_none_of(&["snr", "spatial"]),
+        Codec::Mpeg4 => {
+            matches!(profile, "" | "simple" | "advanced-simple")
+                && number("sprite-warping-points") == 0
+        }
+        Codec::Jpeg => {
+            let sampling = fields.get::<&str>("sampling").unwrap_or_default();
+            let is_yuv = !["RGB", "BGR", "4:1:"].iter().any(|s| sampling.contains(s));
+            number("sof-marker") <= 1 && is_yuv
+        }
+        Codec::Vp8 | Codec::Vp9 | Codec::Av1 | Codec::Mpeg1 => true,
+    }
+}
+
+/// Describes the frames. The `input` caps know best, as a container or an application may correct
+/// the bitstream, and the bitstream's `format` fills in what they leave out.
+pub fn describe(input: &gst::CapsRef, given: &VideoInfo, format: &Format) -> Result<VideoInfo> {
+    let has = |field| input.structure(0).is_some_and(|s| s.has_field(field));
+    let unless_given =
+        |field, found: Option<_>, given| found.filter(|_| !has(field)).unwrap_or(given);
+    let usual = VideoInfo::builder(format.pixels, format.width, format.height);
+    let failed = |cause: glib::BoolError| Error::BadFrame(cause.to_string());
+    let usual = usual.build().map_err(failed)?;
+
+    let sources = [
+        format.colorimetry,
+        has("colorimetry").then(|| given.colorimetry()),
+    ];
+    let colorimetry = merge(sources.into_iter().flatten(), &usual);
+    let interlacing = match given.interlace_mode() {
+        VideoInterlaceMode::Interleaved if format.interlaced => VideoInterlaceMode::Interleaved,
+        _ if format.interlaced => VideoInterlaceMode::Mixed,
+        _ => VideoInterlaceMode::Progressive,
+    };
+    let is_jpeg = input.structure(0).is_some_and(|s| s.name() == "image/jpeg");
+    let chroma_site = match usual.chroma_site() {
+        _ if has("chroma-site") => given.chroma_site(),
+        site if site.is_empty() => site,
+        _ if is_jpeg => gst_video::VideoChromaSite::JPEG,
+        _ => gst_video::VideoChromaSite::MPEG2,
+    };
+    VideoInfo::builder(format.pixels, format.width, format.height)
+        .par(unless_given(
+            "pixel-aspect-ratio",
+            format.pixel_aspect,
+            given.par(),
+        ))
+        .fps(unless_given("framerate", format.frame_rate, given.fps()))
+        .colorimetry(&colorimetry)
+        .chroma_site(chroma_site)
+        .interlace_mode(interlacing)
+        .field_order_if(
+            given.field_order(),
+            interlacing == VideoInterlaceMode::Interleaved,
+        )
+        .multiview_mode_if(given.multiview_mode(), has("multiview-mode"))
+        .multiview_flags(given.multiview_flags())
+        .build()
+        .map_err(failed)
+}
+
+/// Each part from the last of `sources` that knows it. An untagged stream stays untagged.
+fn merge(sources: impl Iterator<Item = VideoColorimetry>, usual: &VideoInfo) -> VideoColorimetry {
+    use gst_video::{
+        VideoColorMatrix as Matrix, VideoColorPrimaries as Primaries, VideoColorRange as Range,
+        VideoTransferFunction as Transfer,
+    };
+    fn learn<T: PartialEq>(known: &mut T, new: T, unknown: T) {
+        if new != unknown {
+            *known = new;
+        }
+    }
+    let untagged = (
+        Range::Range16_235,
+        Matrix::Unknown,
+        Transfer::Unknown,
+        Primaries::Unknown,
+    );
+    let (mut range, mut matrix, mut transfer, mut primaries) = untagged;
+    for source in sources {
+        learn(&mut range, source.range(), Range::Unknown);
+        learn(&mut matrix, source.matrix(), Matrix::Unknown);
+        learn(&mut transfer, source.transfer(), Transfer::Unknown);
+        learn(&mut primaries, source.primaries(), Primaries::Unknown);
+    }
+    if (range, matrix, transfer, primaries) == untagged && usual.is_yuv() {
+        range = Range::Unknown;
+    } else if usual.is_rgb() || matches!(matrix, Matrix::Unknown | Matrix::Rgb) {
+        // GStreamer ignores a colorimetry whose matrix does not suit the format.
+        matrix = usual.colorimetry().matrix();
+    }
+    VideoColorimetry::new(range, matrix, transfer, primaries)
+}

@@ -1,0 +1,303 @@
+//! The thread that takes decoded frames in order, negotiates for them and pushes them.
+//!
+//! As it is not upstream's thread, frames come out even while no more input comes.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use gst::prelude::*;
+use gst_video::prelude::*;
+use gst_video::{VideoBufferFlags, VideoCodecFrame, VideoCodecFrameFlags};
+
+use super::session::{Format, FrameId, Integrity, Outcome, Picture};
+use super::stream::{Input, Shared, Ticket};
+use super::{CAT, HwNvDec, caps};
+use crate::device::gstcuda;
+use crate::error::{Error, Result};
+use crate::transfer::{self, Delivery, MemoryKind, Output, Policy};
+
+/// Frames whose downloads run while downstream works on the oldest.
+const IN_FLIGHT: usize = 3;
+/// Assumed for the latency of a stream that states no frame rate.
+const USUAL_FRAME: gst::ClockTime = gst::ClockTime::from_mseconds(40);
+
+type Flow = Result<gst::FlowSuccess, gst::FlowError>;
+
+struct Entry {
+    outcome: Outcome,
+    ticket: Ticket,
+    delivery: Option<Delivery>,
+}
+
+struct Negotiated {
+    input: Arc<Input>,
+    format: Format,
+    output: Output,
+}
+
+impl Negotiated {
+    fn fits(&self, picture: &Picture, ticket: &Ticket) -> bool {
+        self.format == picture.format && Arc::ptr_eq(&self.input, &ticket.input)
+    }
+
+    fn frame_duration(&self) -> Option<gst::ClockTime> {
+        let (frames, seconds) = self.output.info().fps().into();
+        let rate = (frames > 0).then_some((seconds as u64, frames as u64))?;
+        gst::ClockTime::SECOND.mul_div_floor(rate.0, rate.1)
+    }
+}
+
+pub struct Emitter {
+    element: HwNvDec,
+    shared: Arc<Shared>,
+    transfer: transfer::Engine,
+    negotiated: Option<Negotiated>,
+    in_hand: VecDeque<Entry>,
+    latency: Option<gst::ClockTime>,
+}
+
+impl Emitter {
+    pub fn new(element: HwNvDec, shared: Arc<Shared>, transfer: transfer::Engine) -> Self {
+        Self {
+            element,
+            shared,
+            transfer,
+            negotiated: None,
+            in_hand: VecDeque::new(),
+            latency: None,
+        }
+    }
+
+    /// Runs until the engines stop.
+    pub fn run(&mut self) {
+        let engines = self.shared.engines.clone();
+        while let Some(first) = engines.take() {
+            self.hold(first);
+            while !self.in_hand.is_empty() {
+                match engines.try_take(self.in_hand.len() < IN_FLIGHT) {
+                    Ok(Some(outcome)) => self.hold(outcome),
+                    Ok(None) => match self.emit_oldest() {
+                        Ok(flow) => self.shared.note_flow(flow),
+                        Err(error) => engines.fail(error),
+                    },
+                    Err(_) => self.in_hand.clear(),
+                }
+            }
+        }
+    }
+
+    fn hold(&mut self, outcome: Outcome) {
+        if let Some(ticket) = self.shared.tickets.lock().remove(&outcome.frame()) {
+            self.in_hand.push_back(Entry {
+                outcome,
+                ticket,
+                delivery: None,
+            });
+        }
+    }
+
+    fn emit_oldest(&mut self) -> Result<Flow> {
+        let negotiation = self.negotiate_for_oldest()?;
+        if negotiation.is_ok() {
+            self.start_deliveries()?;
+        }
+        let Some(entry) = self.in_hand.pop_front() else {
+            return Ok(negotiation);
+        };
+        let id = entry.outcome.frame();
+        Ok(match (entry.outcome, entry.delivery) {
+            (Outcome::Picture(_, picture), Some(delivery)) => {
+                self.push(id, picture, delivery.finish()?)
+            }
+            (Outcome::Damaged(_, fault), _) => self.release(id, Some(fault.0)),
+            _ => self.release(id, None).and(negotiation),
+        })
+    }
+
+    fn negotiate_for_oldest(&mut self) -> Result<Flow> {
+        // Linking, as decodebin does once it has seen caps, asks for a second round.
+        for _round in 0..2 {
+            let Some(Entry {
+                outcome: Outcome::Picture(_, picture),
+                ticket,
+                ..
+            }) = self.in_hand.front()
+            else {
+                break;
+            };
+            let fits = self
+                .negotiated
+                .as_ref()
+                .is_some_and(|n| n.fits(picture, ticket));
+            // An answer that we did not ask for means that the base class saw the request first.
+            let answered = self.shared.allocation.lock().take().is_some();
+            if fits && !answered && !self.element.src_pad().needs_reconfigure() {
+                break;
+            }
+            let (input, format) = (ticket.input.clone(), picture.format);
+            self.in_hand
+                .iter_mut()
+                .for_each(|entry| entry.delivery = None);
+            self.negotiated = self.negotiate(input, format)?;
+            if self.negotiated.is_none() {
+                let flushing = self
+                    .element
+                    .src_pad()
+                    .pad_flags()
+                    .contains(gst::PadFlags::FLUSHING);
+                return Ok(Err(match flushing {
+                    true => gst::FlowError::Flushing,
+                    false => gst::FlowError::NotNegotiated,
+                }));
+            }
+        }
+        Ok(Ok(gst::FlowSuccess::Ok))
+    }
+
+    /// Gives nothing if downstream refuses.
+    fn negotiate(&self, input: Arc<Input>, format: Format) -> Result<Option<Negotiated>> {
+        let info = caps::describe(&input.caps, input.state.info(), &format)?;
+        let mut plain = info.to_caps().map_err(|e| Error::BadFrame(e.to_string()))?;
+        input.add_hdr_fields(plain.make_mut());
+
+        let downstream = self.element.src_pad().peer_query_caps(None);
+        let in_kind = |kind| transfer::caps::with_memory(&plain, &[kind]);
+        let mut offered = caps::OUTPUTS.to_vec();
+        offered.retain(|&kind| {
+            downstream.can_intersect(&in_kind(kind))
+                && (kind != MemoryKind::UpstreamCuda || gstcuda::is_installed())
+        });
+        let Some(kind) = MemoryKind::choose(&offered, &downstream) else {
+            gst::warning!(
+                CAT,
+                obj = self.element,
+                "{downstream} does not take {plain}"
+            );
+            return Ok(None);
+        };
+        let caps = in_kind(kind);
+        let mut output = Output::new(&caps)?;
+        // Upstream's CUDA elements must find their context before they see these caps.
+        output.device(self.transfer.binding(), None)?;
+
+        let (pixels, width, height) = (format.pixels, format.width, format.height);
+        let state = self
+            .element
+            .set_output_state(pixels, width, height, Some(&input.state));
+        let Ok(mut state) = state else {
+            return Ok(None);
+        };
+        state.set_info(info);
+        state.set_caps(&caps);
+        if self.element.negotiate(state).is_err() {
+            return Ok(None);
+        }
+        if let Some(answer) = self.shared.allocation.lock().take()
+            && let gst::QueryView::Allocation(answer) = answer.view()
+        {
+            output.read_allocation(answer);
+        }
+        Ok(Some(Negotiated {
+            input,
+            format,
+            output,
+        }))
+    }
+
+    /// Starts the transfer of each picture in hand, up to the first that needs other caps.
+    fn start_deliveries(&mut self) -> Result<()> {
+        let Some(negotiated) = &mut self.negotiated else {
+            return Ok(());
+        };
+        for entry in self
+            .in_hand
+            .iter_mut()
+            .filter(|entry| entry.delivery.is_none())
+        {
+            let Outcome::Picture(_, picture) = &entry.outcome else {
+                continue;
+            };
+            if !negotiated.fits(picture, &entry.ticket) {
+                break;
+            }
+            let mut header = gst::Buffer::new();
+            if let Some(hdr) = &entry.ticket.hdr {
+                hdr.attach(header.make_mut());
+            }
+            let (frame, output) = (picture.frame.clone(), &mut negotiated.output);
+            entry.delivery =
+                Some(
+                    self.transfer
+                        .deliver(frame, header, output, Policy::default())?,
+                );
+        }
+        Ok(())
+    }
+
+    fn push(&mut self, id: FrameId, picture: Picture, mut buffer: gst::Buffer) -> Flow {
+        let frame_duration = self
+            .negotiated
+            .as_ref()
+            .and_then(Negotiated::frame_duration);
+        let latency = frame_duration.unwrap_or(USUAL_FRAME) * picture.delay as u64;
+        if self.latency < Some(latency) {
+            self.latency = Some(latency);
+            self.element.set_latency(latency, latency);
+        }
+        let Some(mut frame) = self.element.frame(id as i32) else {
+            return Ok(gst::FlowSuccess::Ok);
+        };
+        if picture.integrity == Integrity::Concealed
+            && let Err(error) = self.count_damage(&frame, "the decoder concealed an error")
+        {
+            self.element.release_frame(frame);
+            return Err(error);
+        }
+        if picture.integrity != Integrity::Sound {
+            frame.set_flags(VideoCodecFrameFlags::CORRUPTED);
+        }
+        if picture.paired && frame_duration.is_some() {
+            frame.set_duration(frame_duration);
+        }
+        if picture.format.interlaced && picture.fields != VideoBufferFlags::empty() {
+            buffer.make_mut().set_video_flags(picture.fields);
+        }
+        self.shared
+            .engines
+            .set_in_demand(self.is_in_segment(&frame));
+        drop(picture);
+        frame.set_output_buffer(buffer);
+        self.element.finish_frame(frame)
+    }
+
+    fn is_in_segment(&self, frame: &VideoCodecFrame) -> bool {
+        let segment = self.element.input_segment();
+        let start = segment
+            .downcast_ref::<gst::ClockTime>()
+            .and_then(|s| s.start());
+        frame.pts().is_none() || frame.pts() >= start
+    }
+
+    /// Ends a buffer that has no frame, perhaps because of a `fault`.
+    fn release(&self, id: FrameId, fault: Option<&str>) -> Flow {
+        let Some(frame) = self.element.frame(id as i32) else {
+            return Ok(gst::FlowSuccess::Ok);
+        };
+        let counted = fault.map(|fault| self.count_damage(&frame, fault));
+        self.element.release_frame(frame);
+        counted.unwrap_or(Ok(gst::FlowSuccess::Ok))
+    }
+
+    fn count_damage(&self, frame: &VideoCodecFrame, fault: &str) -> Flow {
+        if self.shared.live {
+            let flags = gst_video::VideoDecoderRequestSyncPointFlags::empty();
+            self.element.request_sync_point(frame, flags);
+        }
+        gst_video::video_decoder_error!(
+            self.element,
+            1,
+            gst::StreamError::Decode,
+            ("damaged video: {fault}; raise max-errors to go on from the next keyframe")
+        )
+    }
+}

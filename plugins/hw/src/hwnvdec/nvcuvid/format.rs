@@ -1,0 +1,220 @@
+//! Stream formats in the driver's terms, and whether a GPU decodes them.
+
+use gst_video::{
+    VideoColorMatrix, VideoColorPrimaries, VideoColorRange, VideoColorimetry, VideoFormat,
+    VideoTransferFunction,
+};
+
+use super::library::{cuvid, sys};
+use crate::bitstream::units::Codec;
+use crate::device::{Adapter, cuda};
+use crate::error::{Error, Result};
+use crate::hwnvdec::caps::{Chroma, Needs};
+use crate::hwnvdec::session::Format;
+use crate::memory::{Layout, Plane, Rect};
+
+/// The driver hands out memory in pieces of this size.
+const PAGE_BYTES: u64 = 2 << 20;
+
+const CHROMA_IDS: [(Chroma, sys::cudaVideoChromaFormat); 4] = [
+    (Chroma::Mono, sys::cudaVideoChromaFormat_Monochrome),
+    (Chroma::Yuv420, sys::cudaVideoChromaFormat_420),
+    (Chroma::Yuv422, sys::cudaVideoChromaFormat_422),
+    (Chroma::Yuv444, sys::cudaVideoChromaFormat_444),
+];
+
+pub fn codec_id(codec: Codec) -> sys::cudaVideoCodec {
+    match codec {
+        Codec::H264 => sys::cudaVideoCodec_H264,
+        Codec::H265 => sys::cudaVideoCodec_HEVC,
+        Codec::Vp8 => sys::cudaVideoCodec_VP8,
+        Codec::Vp9 => sys::cudaVideoCodec_VP9,
+        Codec::Av1 => sys::cudaVideoCodec_AV1,
+        Codec::Mpeg1 => sys::cudaVideoCodec_MPEG1,
+        Codec::Mpeg2 => sys::cudaVideoCodec_MPEG2,
+        Codec::Mpeg4 => sys::cudaVideoCodec_MPEG4,
+        Codec::Jpeg => sys::cudaVideoCodec_JPEG,
+    }
+}
+
+pub fn chroma_id(chroma: Chroma) -> sys::cudaVideoChromaFormat {
+    CHROMA_IDS[chroma as usize].1
+}
+
+pub fn surface_format(pixels: VideoFormat) -> sys::cudaVideoSurfaceFormat {
+    match pixels {
+        VideoFormat::Nv12 => sys::cudaVideoSurfaceFormat_NV12,
+        VideoFormat::Y444 | VideoFormat::Gbr => sys::cudaVideoSurfaceFormat_YUV444,
+        VideoFormat::Y44416le => sys::cudaVideoSurfaceFormat_YUV444_16Bit,
+        _ => sys::cudaVideoSurfaceFormat_P016,
+    }
+}
+
+/// How a GPU decodes some kind of stream.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Support {
+    pub pixels: VideoFormat,
+    pub engines: usize,
+}
+
+impl Support {
+    pub fn ask(context: &cuda::Context, gpu: &Adapter, needs: &Needs) -> Result<Self> {
+        let refuse = |detail: String| {
+            Error::BadFrame(format!(
+                "{gpu} cannot decode {needs}{detail}; use a software decoder, as decodebin would"
+            ))
+        };
+        let pixels = needs.pixels().ok_or_else(|| refuse(String::new()))?;
+        let mut caps = sys::CUVIDDECODECAPS {
+            eCodecType: codec_id(needs.codec),
+            eChromaFormat: chroma_id(needs.chroma),
+            nBitDepthMinus8: needs.depth - 8,
+            ..Default::default()
+        };
+        let _entered = context.enter()?;
+        // SAFETY: the context is current, and `caps` is writable.
+        unsafe { cuvid!(cuvidGetDecoderCaps(&mut caps))? };
+
+        let gives =
+            |pixels: &VideoFormat| caps.nOutputFormatMask >> surface_format(*pixels) & 1 == 1;
+        // The JPEG decoder subsamples what it has no surface for.
+        let subsampled = (needs.codec == Codec::Jpeg).then_some(VideoFormat::Nv12);
+        let pixels = Some(pixels).filter(gives).or(subsampled);
+        let pixels = pixels.filter(|_| caps.bIsSupported != 0);
+        let pixels = pixels.ok_or_else(|| refuse(String::new()))?;
+
+        let (min_width, min_height) = (caps.nMinWidth.into(), caps.nMinHeight.into());
+        let (max_width, max_height) = (caps.nMaxWidth, caps.nMaxHeight);
+        let fits = |(width, height): (u32, u32)| {
+            (min_width..=max_width).contains(&width)
+                && (min_height..=max_height).contains(&height)
+                && width.div_ceil(16) * height.div_ceil(16) <= caps.nMaxMBCount
+        };
+        if !needs.size.is_none_or(fits) {
+            return Err(refuse(format!(
+                " (its sizes go from {min_width}x{min_height} to {max_width}x{max_height})"
+            )));
+        }
+        Ok(Self {
+            pixels,
+            engines: usize::from(caps.nNumNVDECs).max(1),
+        })
+    }
+}
+
+/// All that a decoder is made for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Geometry {
+    pub codec: Codec,
+    pub chroma: Chroma,
+    pub depth: u32,
+    pub support: Support,
+    /// Of the surfaces. It is even.
+    pub size: (u32, u32),
+    /// Up to which the decoder can change its size and keep its references.
+    pub largest: (u32, u32),
+    pub surfaces: u32,
+}
+
+impl Geometry {
+    pub fn frame_bytes(&self) -> u64 {
+        let layout = Layout::aligned(self.support.pixels, self.size.0, self.size.1);
+        layout
+            .map_or(0, |layout| layout.size() as u64)
+            .next_multiple_of(PAGE_BYTES)
+    }
+
+    /// Where the planes of a mapped surface lie.
+    pub fn mapped(&self, pitch: usize) -> Result<Layout> {
+        let (width, height) = self.size;
+        let mut layout = Layout::aligned(self.support.pixels, width, height)?;
+        for (index, plane) in layout.planes.iter_mut().enumerate() {
+            *plane = Plane {
+                offset: index * pitch * height as usize,
+                stride: pitch,
+                ..*plane
+            };
+        }
+        Ok(layout)
+    }
+}
+
+/// What the parser found in a sequence header.
+pub struct Sequence<'a> {
+    pub codec: Codec,
+    pub found: &'a sys::CUVIDEOFORMAT,
+}
+
+impl Sequence<'_> {
+    /// Gives nothing if luma and chroma differ in depth, which no surface format can hold.
+    pub fn needs(&self) -> Option<Needs> {
+        let found = self.found;
+        let (chroma, _) = *CHROMA_IDS
+            .iter()
+            .find(|(_, id)| *id == found.chroma_format)?;
+        let is_even = found.bit_depth_luma_minus8 == found.bit_depth_chroma_minus8;
+        (is_even || chroma == Chroma::Mono).then_some(Needs {
+            codec: self.codec,
+            chroma,
+            depth: u32::from(found.bit_depth_luma_minus8) + 8,
+            rgb: chroma == Chroma::Yuv444
+                && matches!(self.codec, Codec::H264 | Codec::H265 | Codec::Av1)
+                && found.video_signal_description.matrix_coefficients == 0,
+            size: Some((found.coded_width, found.coded_height)),
+        })
+    }
+
+    /// The part of the coded picture that is shown, if that is a part of it.
+    pub fn visible(&self) -> Option<Rect> {
+        let area = self.found.display_area;
+        let side = |from: i32, to: i32, coded: u32| {
+            let (from, to) = (u32::try_from(from).ok()?, u32::try_from(to).ok()?);
+            (from < to && to <= coded).then(|| (from, to - from))
+        };
+        let (x, width) = side(area.left, area.right, self.found.coded_width)?;
+        let (y, height) = side(area.top, area.bottom, self.found.coded_height)?;
+        Some(Rect {
+            x,
+            y,
+            width,
+            height,
+        })
+    }
+
+    pub fn format(&self, pixels: VideoFormat, visible: Rect) -> Format {
+        let fraction = |numerator: i64, denominator: i64| {
+            let exact = numerator as f64 / denominator as f64;
+            (numerator > 0 && denominator > 0).then(|| gst::Fraction::approximate_f64(exact))?
+        };
+        let (shape, rate) = (self.found.display_aspect_ratio, self.found.frame_rate);
+        let (width, height) = (i64::from(visible.width), i64::from(visible.height));
+        Format {
+            pixels,
+            width: visible.width,
+            height: visible.height,
+            interlaced: self.found.progressive_sequence == 0,
+            colorimetry: self.colorimetry(),
+            pixel_aspect: fraction(i64::from(shape.x) * height, i64::from(shape.y) * width),
+            frame_rate: fraction(rate.numerator.into(), rate.denominator.into())
+                .filter(|_| self.codec != Codec::Mpeg4),
+        }
+    }
+
+    fn colorimetry(&self) -> Option<VideoColorimetry> {
+        let signal = self.found.video_signal_description;
+        let range = match signal.video_full_range_flag() {
+            0 => VideoColorRange::Range16_235,
+            _ => VideoColorRange::Range0_255,
+        };
+        let matrix = match (self.codec, signal.matrix_coefficients) {
+            // The parser makes these up when the stream has none.
+            (Codec::Mpeg4, _) => return None,
+            (Codec::Jpeg | Codec::Vp8, _) => VideoColorMatrix::Bt601,
+            (_, 0) => VideoColorMatrix::Unknown,
+            (_, code) => VideoColorMatrix::from_iso(code.into()),
+        };
+        let transfer = VideoTransferFunction::from_iso(signal.transfer_characteristics.into());
+        let primaries = VideoColorPrimaries::from_iso(signal.color_primaries.into());
+        Some(VideoColorimetry::new(range, matrix, transfer, primaries))
+    }
+}

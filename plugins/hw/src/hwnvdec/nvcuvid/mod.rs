@@ -1,0 +1,119 @@
+//! Decoding through NVIDIA's nvcuvid library.
+
+mod decoder;
+mod format;
+mod library;
+mod parser;
+mod session;
+mod surfaces;
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use self::decoder::Decoder;
+use self::format::{Geometry, Support};
+pub use self::library::FILE_NAME as LIBRARY;
+use self::library::library;
+use super::budget::Budget;
+use super::caps::Needs;
+use super::scheduler::FREE_FRAMES;
+use super::session::{Capacity, Gpu, Session, Sessions};
+use crate::device::cuda::{self, cu};
+use crate::device::{Api, Binding, Device};
+use crate::error::{Error, Result};
+use crate::memory::{Pool, Residence, Stats};
+
+pub fn is_installed() -> bool {
+    library().is_ok()
+}
+
+/// The decoder engines of the element's CUDA device, which is opened when first needed.
+pub struct Nvdec(Arc<Binding>);
+
+impl Nvdec {
+    pub fn new(binding: Arc<Binding>) -> Result<Self> {
+        library()?;
+        binding.require(Api::Cuda)?;
+        Ok(Self(binding))
+    }
+
+    fn device(&self) -> Result<(Arc<Device>, Arc<cuda::Context>)> {
+        let device = self.0.device(Api::Cuda, None)?;
+        let context = device.native();
+        let context = context.ok_or_else(|| Error::Settings(format!("{device:?} is not CUDA")))?;
+        Ok((device, context))
+    }
+}
+
+impl Gpu for Nvdec {
+    fn check(&self, needs: &Needs) -> Result<()> {
+        let (device, context) = self.device()?;
+        Support::ask(&context, device.adapter(), needs).map(drop)
+    }
+
+    fn budget(&self) -> Result<Arc<Budget>> {
+        Ok(self.device()?.0.family().shared(Budget::default))
+    }
+
+    fn sessions(&self, needs: &Needs, live: bool, stats: Arc<Stats>) -> Result<Box<dyn Sessions>> {
+        let (device, context) = self.device()?;
+        stats.set_device(&device);
+        Ok(Box::new(Arc::new(Common {
+            needs: *needs,
+            live,
+            stats,
+            pool: Mutex::new(Pool::new(Residence::Device(device.clone()))),
+            latest: Mutex::default(),
+            context,
+            device,
+        })))
+    }
+}
+
+/// What the sessions of one stream share.
+struct Common {
+    /// By the stream's first caps.
+    needs: Needs,
+    live: bool,
+    stats: Arc<Stats>,
+    pool: Mutex<Arc<Pool>>,
+    /// The format for which a decoder was last made.
+    latest: Mutex<Option<Geometry>>,
+    context: Arc<cuda::Context>,
+    device: Arc<Device>,
+}
+
+impl Sessions for Arc<Common> {
+    fn open(&self) -> Result<Box<dyn Session>> {
+        let latest = *self.latest.lock();
+        let decoder = latest.map(|geometry| Decoder::new(self.context.clone(), geometry));
+        Ok(Box::new(session::Session::new(
+            self.clone(),
+            decoder.transpose()?,
+        )?))
+    }
+
+    fn capacity(&self) -> Option<Capacity> {
+        let geometry = (*self.latest.lock())?;
+        let _entered = self.context.enter().ok()?;
+        let (mut free, mut total) = (0, 0);
+        // SAFETY: the context is current, and both outputs are writable.
+        unsafe { cu!(cuMemGetInfo_v2(&mut free, &mut total)).ok()? };
+
+        // Beside its surfaces, a session has one to map, and frames that the budget does not count.
+        let frames = geometry.surfaces as usize + 1 + FREE_FRAMES + session::PIPELINE_DEPTH;
+        let frame_bytes = geometry.frame_bytes();
+        Some(Capacity {
+            engines: geometry.support.engines,
+            free_bytes: free as u64,
+            session_bytes: frames as u64 * frame_bytes + decoder::OVERHEAD_BYTES,
+            frame_bytes,
+        })
+    }
+
+    fn trim(&self) {
+        let empty = Pool::new(Residence::Device(self.device.clone()));
+        let _freed_outside_the_lock = std::mem::replace(&mut *self.pool.lock(), empty);
+    }
+}

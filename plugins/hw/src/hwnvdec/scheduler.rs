@@ -1,0 +1,269 @@
+//! Decides which engine decodes what, and how far ahead of the output it may run.
+//!
+//! The stream is a queue of pieces that decode independently. Engines claim them in order, and
+//! only the first piece's frames leave. This is plain state with no threads, clock or driver.
+//!
+//! It cannot deadlock, because the first piece is never held back: it is claimed before any
+//! other, it may always decode a few frames whatever the budget, and input is always admitted
+//! when it runs short.
+
+use std::collections::VecDeque;
+
+/// Packets that may wait for one engine, which is enough to keep it busy.
+const SHORT_QUEUE: usize = 8;
+/// Bounds on the input that is read ahead to find work for more engines.
+const MAX_QUEUED_PACKETS: usize = 2048;
+const MAX_QUEUED_BYTES: u64 = 128 << 20;
+/// How far to look for the end of a piece, which some streams never reach.
+const MAX_SEARCH: usize = 600;
+/// Frames that each piece may have waiting outside the budget.
+pub const FREE_FRAMES: usize = 3;
+
+/// Something that takes up memory while it waits.
+pub trait Weight {
+    fn bytes(&self) -> u64;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PieceId(u64);
+
+/// How much the decoder may use at present.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Limits {
+    pub engines: usize,
+    /// For decoded frames that wait for their turn.
+    pub bytes: u64,
+}
+
+impl Limits {
+    pub const ONE_ENGINE: Self = Self {
+        engines: 1,
+        bytes: 0,
+    };
+}
+
+/// What an engine should do next with the piece that it has claimed.
+#[derive(Debug)]
+pub enum Step<I> {
+    Decode(I),
+    /// There is no input, or no room for output.
+    Wait,
+    /// The piece has no more input: deliver the rest, then call [`Scheduler::complete`].
+    Finish,
+    /// The piece was flushed.
+    Abandon,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Progress {
+    Unclaimed,
+    Decoding,
+    /// Its engine has delivered all that it can without more input.
+    Resting,
+    Complete,
+}
+
+/// A first-in, first-out queue that knows its weight.
+struct Queue<T> {
+    items: VecDeque<T>,
+    bytes: u64,
+}
+
+impl<T: Weight> Queue<T> {
+    fn new() -> Self {
+        Self {
+            items: VecDeque::new(),
+            bytes: 0,
+        }
+    }
+
+    fn push(&mut self, item: T) {
+        self.bytes += item.bytes();
+        self.items.push_back(item);
+    }
+
+    fn pop(&mut self) -> Option<T> {
+        let item = self.items.pop_front()?;
+        self.bytes -= item.bytes();
+        Some(item)
+    }
+
+    fn len(&self) -> usize {
+        self.items.len()
+    }
+}
+
+struct Piece<I, O> {
+    input: Queue<I>,
+    output: Queue<O>,
+    closed: bool,
+    progress: Progress,
+}
+
+pub struct Scheduler<I, O> {
+    pieces: VecDeque<Piece<I, O>>,
+    /// The number of `pieces[0]`. Numbers are never reused, so a flushed piece stays unknown.
+    first: u64,
+    pub limits: Limits,
+}
+
+impl<I: Weight, O: Weight> Scheduler<I, O> {
+    pub fn new() -> Self {
+        Self {
+            pieces: VecDeque::new(),
+            first: 0,
+            limits: Limits::ONE_ENGINE,
+        }
+    }
+
+    fn piece(&mut self, id: PieceId) -> Option<&mut Piece<I, O>> {
+        let index = id.0.checked_sub(self.first)?;
+        self.pieces.get_mut(index as usize)
+    }
+
+    fn queued_packets(&self) -> usize {
+        self.pieces.iter().map(|piece| piece.input.len()).sum()
+    }
+
+    /// The memory of the decoded frames that wait for their turn.
+    pub fn held_bytes(&self) -> u64 {
+        self.pieces.iter().map(|piece| piece.output.bytes).sum()
+    }
+
+    /// Whether more input is wanted.
+    pub fn has_room(&self) -> bool {
+        let Some(head) = self.pieces.front() else {
+            return true;
+        };
+        if !head.closed && head.input.len() < SHORT_QUEUE {
+            return true;
+        }
+        // One piece for each engine, and one for whichever finishes first.
+        if self.pieces.len() > self.limits.engines + 1 {
+            return false;
+        }
+        if self.limits.engines == 1 {
+            return self.queued_packets() < SHORT_QUEUE;
+        }
+        let queued_bytes: u64 = self.pieces.iter().map(|piece| piece.input.bytes).sum();
+        let searched = self.pieces.back().map_or(0, |tail| tail.input.len());
+        self.queued_packets() < MAX_QUEUED_PACKETS
+            && queued_bytes < MAX_QUEUED_BYTES
+            && searched < MAX_SEARCH
+    }
+
+    /// Starts a piece after all others.
+    pub fn open(&mut self) -> PieceId {
+        self.pieces.push_back(Piece {
+            input: Queue::new(),
+            output: Queue::new(),
+            closed: false,
+            progress: Progress::Unclaimed,
+        });
+        PieceId(self.first + self.pieces.len() as u64 - 1)
+    }
+
+    pub fn push(&mut self, id: PieceId, packet: I) {
+        if let Some(piece) = self.piece(id) {
+            piece.input.push(packet);
+        }
+    }
+
+    /// Says that the piece gets no more input.
+    pub fn close(&mut self, id: PieceId) {
+        if let Some(piece) = self.piece(id) {
+            piece.closed = true;
+        }
+    }
+
+    fn first_unclaimed(&self) -> Option<usize> {
+        let unclaimed = |piece: &Piece<I, O>| piece.progress == Progress::Unclaimed;
+        self.pieces.iter().position(unclaimed)
+    }
+
+    pub fn has_unclaimed(&self) -> bool {
+        self.first_unclaimed().is_some()
+    }
+
+    /// Gives an idle engine the earliest piece that has none.
+    pub fn claim(&mut self) -> Option<PieceId> {
+        let index = self.first_unclaimed()?;
+        self.pieces[index].progress = Progress::Decoding;
+        Some(PieceId(self.first + index as u64))
+    }
+
+    pub fn step(&mut self, id: PieceId) -> Step<I> {
+        let within_budget = self.held_bytes() < self.limits.bytes;
+        let Some(piece) = self.piece(id) else {
+            return Step::Abandon;
+        };
+        if piece.closed && piece.input.len() == 0 {
+            piece.progress = Progress::Decoding;
+            return Step::Finish;
+        }
+        if (within_budget || piece.output.len() < FREE_FRAMES)
+            && let Some(packet) = piece.input.pop()
+        {
+            piece.progress = Progress::Decoding;
+            return Step::Decode(packet);
+        }
+        Step::Wait
+    }
+
+    /// Takes an engine's results, in the order in which they are shown.
+    pub fn deliver(&mut self, id: PieceId, results: impl IntoIterator<Item = O>) {
+        if let Some(piece) = self.piece(id) {
+            results.into_iter().for_each(|item| piece.output.push(item));
+        }
+    }
+
+    /// Says that the piece's engine has delivered all that it can for now.
+    pub fn rest(&mut self, id: PieceId) {
+        if let Some(piece) = self.piece(id) {
+            piece.progress = Progress::Resting;
+        }
+    }
+
+    /// Says that all of the piece has been delivered.
+    pub fn complete(&mut self, id: PieceId) {
+        if let Some(piece) = self.piece(id) {
+            piece.progress = Progress::Complete;
+        }
+        self.remove_spent();
+    }
+
+    /// The stream's next result, if it is ready.
+    pub fn pop(&mut self) -> Option<O> {
+        let result = self.pieces.front_mut()?.output.pop();
+        self.remove_spent();
+        result
+    }
+
+    fn remove_spent(&mut self) {
+        let spent =
+            |piece: &Piece<I, O>| piece.progress == Progress::Complete && piece.output.len() == 0;
+        while self.pieces.front().is_some_and(spent) {
+            self.pieces.pop_front();
+            self.first += 1;
+        }
+    }
+
+    /// Whether input is waiting for an engine, so that more engines could be of use.
+    pub fn has_backlog(&self) -> bool {
+        self.queued_packets() >= SHORT_QUEUE / 2 || self.pieces.len() > self.limits.engines
+    }
+
+    /// Whether nothing more can come out until more goes in.
+    pub fn is_settled(&self) -> bool {
+        self.pieces.front().is_none_or(|head| {
+            let empty = head.input.len() == 0 && head.output.len() == 0;
+            empty && !head.closed && head.progress == Progress::Resting
+        })
+    }
+
+    /// Forgets every piece. Engines that are still at work on one are told to abandon it.
+    pub fn clear(&mut self) {
+        self.first += self.pieces.len() as u64;
+        self.pieces.clear();
+    }
+}

@@ -1,0 +1,244 @@
+//! All that lives for as long as one stream of one codec: its reader, engines and emitter.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+
+use gst::prelude::*;
+use gst_hw_meta::hdr::HdrMeta;
+use gst_video::video_codec_state::{Readable, VideoCodecState};
+use parking_lot::Mutex;
+
+use super::budget::Share;
+use super::caps::Needs;
+use super::emitter::Emitter;
+use super::engines::{Engines, Halt};
+use super::governor::Governor;
+use super::session::{FrameId, Gpu};
+use super::{CAT, HwNvDec, SkipFrames};
+use crate::bitstream::nal::Framing;
+use crate::bitstream::units::{Codec, Reader};
+use crate::error::{Error, Result};
+use crate::{hdr, transfer};
+
+type Flow = Result<gst::FlowSuccess, gst::FlowError>;
+
+/// The sink pad's caps at some point of the stream.
+pub struct Input {
+    pub caps: gst::Caps,
+    pub state: VideoCodecState<'static, Readable>,
+}
+
+impl Input {
+    pub fn add_hdr_fields(&self, output: &mut gst::CapsRef) {
+        for name in ["mastering-display-info", "content-light-level"] {
+            if let Some(value) = self
+                .caps
+                .structure(0)
+                .and_then(|s| s.get::<&str>(name).ok())
+            {
+                output.set(name, value);
+            }
+        }
+    }
+}
+
+/// What was known of a frame when it came in, and is needed when it goes out.
+pub struct Ticket {
+    pub input: Arc<Input>,
+    pub hdr: Option<HdrMeta>,
+}
+
+/// What the streaming thread and the emitter both use.
+pub struct Shared {
+    pub engines: Arc<Engines>,
+    pub live: bool,
+    pub tickets: Mutex<HashMap<FrameId, Ticket>>,
+    /// Downstream's answer to the latest allocation query, until the emitter has read it.
+    pub allocation: Mutex<Option<gst::Query>>,
+    /// A push's failure that upstream has not heard of yet.
+    refusal: Mutex<Option<gst::FlowError>>,
+}
+
+impl Shared {
+    pub fn note_flow(&self, flow: Flow) {
+        if let Err(refusal) = flow {
+            *self.refusal.lock() = Some(refusal);
+        }
+    }
+}
+
+/// How much of the GPU one stream may use.
+#[derive(Clone, Copy, Debug)]
+pub struct Bounds {
+    pub min_engines: usize,
+    pub max_engines: Option<usize>,
+    pub bytes: Option<u64>,
+}
+
+/// What only the streaming thread uses.
+struct Reading {
+    reader: Reader,
+    hdr: Option<hdr::Extractor>,
+    input: Option<Arc<Input>>,
+    /// No buffer has come since the segment changed.
+    new_segment: bool,
+}
+
+pub struct Stream {
+    pub codec: Codec,
+    pub shared: Arc<Shared>,
+    reading: Mutex<Reading>,
+    emitter: Mutex<Option<JoinHandle<()>>>,
+}
+
+impl Stream {
+    /// The threads run until [`Stream::stop`].
+    pub fn start(
+        element: &HwNvDec,
+        gpu: &dyn Gpu,
+        transfer: transfer::Engine,
+        needs: &Needs,
+        live: bool,
+        bounds: Bounds,
+    ) -> Result<Self> {
+        let max_engines = if live { Some(1) } else { bounds.max_engines };
+        let share = Share::new(gpu.budget()?, bounds.bytes);
+        let governor = Governor::new(share, bounds.min_engines, max_engines.unwrap_or(usize::MAX));
+        let sessions = gpu.sessions(needs, live, transfer.stats().clone())?;
+        let owner = element.downgrade();
+        let report = move |error: Error| {
+            owner
+                .upgrade()
+                .inspect(|owner| owner.post_error_message(error.into()));
+        };
+        let shared = Arc::new(Shared {
+            engines: Engines::new(sessions, governor, report),
+            live,
+            tickets: Mutex::default(),
+            allocation: Mutex::default(),
+            refusal: Mutex::default(),
+        });
+
+        let mut emitter = Emitter::new(element.clone(), shared.clone(), transfer);
+        let engines = shared.engines.clone();
+        let thread = thread::Builder::new().name("hwnvdec-src".into());
+        let thread = thread.spawn(move || engines.failing_on_panic(|| emitter.run()));
+        let thread = thread.map_err(|cause| Error::driver("starting a thread", cause))?;
+        Ok(Self {
+            codec: needs.codec,
+            shared,
+            reading: Mutex::new(Reading {
+                reader: Reader::new(needs.codec),
+                hdr: None,
+                input: None,
+                new_segment: false,
+            }),
+            emitter: Mutex::new(Some(thread)),
+        })
+    }
+
+    pub fn set_input(&self, input: Input) {
+        let reading = &mut *self.reading.lock();
+        if let Some(fields) = input.caps.structure(0) {
+            let codec_data = fields.get::<gst::Buffer>("codec_data").unwrap_or_default();
+            let codec_data = codec_data.map_readable();
+            let codec_data = codec_data.as_deref().unwrap_or_default();
+            reading
+                .reader
+                .configure(Framing::from_caps(fields), codec_data);
+        }
+        let extractor = hdr::Extractor::for_caps(&input.caps);
+        reading.hdr = extractor.map(|new| new.continuing(reading.hdr.take()));
+        reading.input = Some(Arc::new(input));
+    }
+
+    /// Queues a buffer for decoding, and waits until another is wanted. The result is that of an
+    /// earlier push.
+    pub fn decode(&self, id: FrameId, buffer: &gst::Buffer, skip: SkipFrames) -> Flow {
+        let data = buffer.map_readable().map_err(|_| gst::FlowError::Error)?;
+        let mut reading = self.reading.lock();
+        let input = reading.input.clone().ok_or(gst::FlowError::NotNegotiated)?;
+        let unit = reading.reader.read(&data);
+
+        let extracted = reading
+            .hdr
+            .as_mut()
+            .map(|hdr| hdr.extract(&data, buffer.pts()));
+        let hdr::Extracted { meta, damage } = extracted.unwrap_or_default();
+        damage.inspect(|damage| gst::warning!(CAT, "{damage}"));
+        // The base class carries over the meta of an `hdrparse` upstream.
+        let hdr = meta.filter(|_| HdrMeta::from_buffer(buffer).is_none());
+        self.shared.tickets.lock().insert(id, Ticket { input, hdr });
+
+        // At an edit, an open start's leading pictures would refer to the wrong group.
+        let jumped = std::mem::take(&mut reading.new_segment)
+            && buffer.flags().contains(gst::BufferFlags::DISCONT);
+        drop(reading);
+        if jumped && unit.as_ref().is_ok_and(|unit| unit.role.is_start()) {
+            self.shared.engines.end_piece();
+        }
+        self.flow(self.shared.engines.submit(id, unit, skip))
+    }
+
+    /// Waits until all that can be decoded without more input has been pushed.
+    pub fn settle(&self) {
+        // Whatever ends the wait early also meets the next buffer.
+        let _ = self.shared.engines.settle();
+    }
+
+    /// Waits until every frame has been pushed. Decoding goes on from the next keyframe.
+    pub fn drain(&self) -> Flow {
+        self.shared.engines.end_piece();
+        self.flow(self.shared.engines.settle())
+    }
+
+    pub fn begin_segment(&self) {
+        self.settle();
+        self.reading.lock().new_segment = true;
+        self.shared
+            .refusal
+            .lock()
+            .take_if(|flow| *flow == gst::FlowError::Eos);
+    }
+
+    /// Forgets the HDR metadata, which belonged to another stream.
+    pub fn begin_stream(&self) {
+        self.reading
+            .lock()
+            .hdr
+            .iter_mut()
+            .for_each(hdr::Extractor::restart);
+    }
+
+    pub fn flush_stop(&self) {
+        self.shared.engines.flush_stop();
+        self.shared.tickets.lock().clear();
+        *self.shared.refusal.lock() = None;
+        self.reading
+            .lock()
+            .hdr
+            .iter_mut()
+            .for_each(hdr::Extractor::flush);
+    }
+
+    pub fn stop(&self) {
+        self.shared.engines.stop();
+        let emitter = self.emitter.lock().take();
+        // The thread catches its own panics.
+        let _ = emitter.map(JoinHandle::join);
+    }
+
+    fn flow(&self, waited: Result<(), Halt>) -> Flow {
+        match waited {
+            Ok(()) => self
+                .shared
+                .refusal
+                .lock()
+                .take()
+                .map_or(Ok(gst::FlowSuccess::Ok), Err),
+            Err(Halt::Flushing | Halt::Stopped) => Err(gst::FlowError::Flushing),
+            Err(Halt::Failed) => Err(gst::FlowError::Error),
+        }
+    }
+}

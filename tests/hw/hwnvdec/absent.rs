@@ -1,0 +1,129 @@
+//! Streams and machines that `hwnvdec` cannot serve.
+
+use std::path::Path;
+
+use gst::prelude::*;
+use gst_hw_tests::Pipeline;
+
+use super::clips::{generated, real};
+use super::frames::info;
+use super::{Decoding, decoding, samples};
+
+const AUTOPLUGGERS: [&str; 4] = ["decodebin", "decodebin3", "playbin", "playbin3"];
+
+pub fn add(suite: &mut Decoding) {
+    suite.without_gpu(with_no_driver_it_has_no_rank_and_autopluggers_fall_through_even_with_one);
+    suite.without_gpu(naming_it_with_no_driver_says_what_to_install);
+    suite.on_gpu(autopluggers_pick_it);
+    suite.on_gpu(autopluggers_fall_through_on_a_size_that_the_gpu_lacks);
+    suite.on_real_clips(real_clips_that_the_gpu_may_lack_still_play);
+    suite.on_gpu(naming_it_for_a_stream_that_the_gpu_lacks_says_why);
+}
+
+/// The number of frames that `autoplugger` gives of `clip`, and whether `hwnvdec` made them.
+fn autoplug(autoplugger: &str, clip: &Path) -> (usize, bool) {
+    let sink = "appsink name=sink sync=false max-buffers=4 caps=video/x-raw";
+    let pipeline = if autoplugger.starts_with("playbin") {
+        let pipeline = Pipeline::new(&format!("{autoplugger} flags=video+native-video"));
+        pipeline.set_property("video-sink", gst::parse::launch(sink).unwrap());
+        pipeline.set_property("uri", glib::filename_to_uri(clip, None).unwrap());
+        pipeline.set_state(gst::State::Paused).unwrap();
+        pipeline.state(gst_hw_tests::TIMEOUT).0.unwrap();
+        pipeline
+    } else {
+        // decodebin3 opens the file as soon as it is linked, so the name must be set by then.
+        let pipeline = Pipeline::new(&format!(
+            "filesrc name=file {autoplugger} name=auto ! {sink}"
+        ));
+        pipeline.element("file").set_property("location", clip);
+        pipeline
+            .element("file")
+            .link(&pipeline.element("auto"))
+            .unwrap();
+        pipeline
+    };
+    let count = samples(&pipeline)
+        .inspect(|sample| assert!(info(sample).width() > 0))
+        .count();
+    let ours = pipeline.iterate_all_by_element_factory_name("hwnvdec");
+    (count, ours.into_iter().next().is_some())
+}
+
+fn with_no_driver_it_has_no_rank_and_autopluggers_fall_through_even_with_one() {
+    let factory = gst::ElementFactory::find("hwnvdec").unwrap();
+    assert_eq!(factory.rank(), gst::Rank::NONE);
+    // As on a machine that has the driver's libraries but no GPU.
+    factory.set_rank(gst::Rank::PRIMARY + 2);
+    for autoplugger in AUTOPLUGGERS {
+        for name in ["closed.h264.mp4", "open.h265.mkv"] {
+            assert_eq!(
+                autoplug(autoplugger, &generated(name)),
+                (150, false),
+                "{autoplugger}"
+            );
+        }
+    }
+    factory.set_rank(gst::Rank::NONE);
+}
+
+fn naming_it_with_no_driver_says_what_to_install() {
+    let error = decoding(&generated("closed.h264.mp4"), "")
+        .run()
+        .unwrap_err();
+    assert!(
+        error.contains("libnvcuvid") && error.contains("install the NVIDIA driver"),
+        "{error}"
+    );
+}
+
+fn autopluggers_pick_it() {
+    for autoplugger in AUTOPLUGGERS {
+        for name in ["closed.h264.mp4", "open.h265.mkv", "repeats.vp9.webm"] {
+            assert_eq!(
+                autoplug(autoplugger, &generated(name)),
+                (150, true),
+                "{autoplugger}, {name}"
+            );
+        }
+    }
+}
+
+fn autopluggers_fall_through_on_a_size_that_the_gpu_lacks() {
+    for autoplugger in AUTOPLUGGERS {
+        assert_eq!(
+            autoplug(autoplugger, &generated("tiny.vp9.webm")),
+            (25, false),
+            "{autoplugger}"
+        );
+    }
+}
+
+fn real_clips_that_the_gpu_may_lack_still_play() {
+    for (name, frames) in [
+        ("av1_25fps.ivf", 250),
+        ("dv10_av1_sparks.mp4", 361),
+        ("hdr10_av1_1080p_mdcv_clli.mp4", 60),
+        ("vp9_odd_size.webm", 30),
+    ] {
+        for autoplugger in ["decodebin", "decodebin3"] {
+            assert_eq!(
+                autoplug(autoplugger, &real(name)).0,
+                frames,
+                "{autoplugger}, {name}"
+            );
+        }
+    }
+}
+
+fn naming_it_for_a_stream_that_the_gpu_lacks_says_why() {
+    for (name, cause) in [
+        ("tiny.vp9.webm", "VP9 at 96x64"),
+        ("deep.h264.mp4", "10-bit 4:2:2 H.264"),
+    ] {
+        let error = decoding(&generated(name), "").run().unwrap_err();
+        assert!(
+            error.contains(cause) && error.contains("software decoder"),
+            "{error}"
+        );
+    }
+}
