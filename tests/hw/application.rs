@@ -21,6 +21,10 @@ pub fn add(suite: &mut Suite) {
     suite.on_each_device(an_applications_queue_reads_and_writes_frames);
     suite.on_each_device(a_frame_is_not_reused_before_the_applications_fence);
     suite.on_each_device(frames_overlap_in_flight_and_lent_memory_is_given_back);
+    suite.on_each(
+        Api::OpenCl,
+        tone_mapping_never_waits_for_a_frame_before_the_next,
+    );
     suite.on_each_device(a_shared_frame_refuses_write_access);
     suite.on_each(Api::OpenCl, a_frame_whose_work_failed_cannot_be_read);
     suite.on_each(
@@ -49,7 +53,7 @@ fn harness_in(context: &gst::Context, chain: &str, caps: gst::Caps) -> Harness {
 fn elements_work_in_the_applications_context_and_leave_it_alive(device: &TestDevice) {
     let app = App::new(device);
     for answers_on_the_bus in [false, true] {
-        let pipeline = Pipeline::new(&format!(
+        let pipeline = Pipeline::isolated(&format!(
             "{SOURCE} ! hwupload name=up ! hwdownload name=down ! fakesink"
         ));
         let context = app.gst_context();
@@ -85,7 +89,7 @@ fn elements_work_in_the_applications_context_and_leave_it_alive(device: &TestDev
 }
 
 fn refusal(context: &gst::Context) -> String {
-    let pipeline = Pipeline::new(&format!("{SOURCE} ! hwupload ! fakesink"));
+    let pipeline = Pipeline::isolated(&format!("{SOURCE} ! hwupload ! fakesink"));
     pipeline.set_context(context);
     pipeline.run().unwrap_err()
 }
@@ -212,51 +216,66 @@ fn lend(
 }
 
 fn frames_overlap_in_flight_and_lent_memory_is_given_back(device: &TestDevice) {
-    let app = App::new(device);
-    let caps = numbered(0).caps();
-    let mut harness = harness_in(
-        &app.gst_context(),
-        "hwdownload name=down",
-        caps_in(caps.clone(), app.api.caps_feature()),
+    let expected: Vec<_> = (0..3).map(numbered).collect();
+    assert_eq!(
+        overlap(device, "hwdownload name=element"),
+        [expected.clone(), expected]
     );
-    let (down, owner) = (element_of(&harness, "down"), Arc::new(()));
-    let memories: Vec<_> = (0..3)
-        .map(|n| (app.upload(&bytes(&numbered(n))), app.upload(&[0; SIZE])))
-        .collect();
-    // Allocating can wait for a whole context, so the pool is filled before the gate closes.
-    drop([(); 3].map(|()| {
+}
+
+fn tone_mapping_never_waits_for_a_frame_before_the_next(device: &TestDevice) {
+    let [one_by_one, overlapped] = overlap(
+        device,
+        "cltonemap name=element peak-detect=false dither=none",
+    );
+    assert_eq!(overlapped, one_by_one);
+}
+
+/// The results for three frames of lent memory: first one by one, then all enqueued while the
+/// application's queue holds up the first.
+fn overlap(device: &TestDevice, chain: &str) -> [Vec<Picture>; 2] {
+    let app = App::new(device);
+    let mut caps = caps_in(numbered(0).caps(), app.api.caps_feature());
+    caps.make_mut().set("colorimetry", "bt2100-pq");
+    let mut harness = harness_in(&app.gst_context(), chain, caps);
+    let (element, owner) = (element_of(&harness, "element"), Arc::new(()));
+    let memories = |number| {
+        (
+            app.upload(&bytes(&numbered(number))),
+            app.upload(&[0; SIZE]),
+        )
+    };
+    let [first, second] = [(); 2].map(|()| [0, 1, 2].map(memories));
+    let read = |harness: &Harness, buffer: gst::Buffer| {
+        Picture::read(&buffer, &harness.sinkpad().unwrap().current_caps().unwrap())
+    };
+    // This also fills the pools, as allocating can wait for a whole context.
+    let buffers = first.map(|pair| {
         harness
-            .push_and_pull(lend(
-                &app,
-                &down,
-                (memories[0].0, memories[1].1),
-                owner.clone(),
-            ))
+            .push_and_pull(lend(&app, &element, pair, owner.clone()))
             .unwrap()
-    }));
+    });
+    let one_by_one = buffers.map(|buffer| read(&harness, buffer));
 
     let gate = app.close_gate();
-    for pair in memories {
+    for pair in second {
         harness
-            .push(lend(&app, &down, pair, owner.clone()))
+            .push(lend(&app, &element, pair, owner.clone()))
             .unwrap();
     }
     assert_eq!(
-        stat(&down, "frames"),
-        6,
-        "each frame is enqueued while the first is unfinished"
+        (stat(&element, "frames"), harness.buffers_in_queue()),
+        (6, 0)
     );
-    assert_eq!(harness.buffers_in_queue(), 0);
     assert_eq!(Arc::strong_count(&owner), 4);
 
     gate.open();
-    for number in 0..3 {
-        assert_eq!(
-            Picture::read(&harness.pull().unwrap(), &caps),
-            numbered(number)
-        );
-    }
+    let buffers = [(); 3].map(|()| harness.pull().unwrap());
     assert_eq!(Arc::strong_count(&owner), 1);
+    [
+        one_by_one.to_vec(),
+        buffers.map(|buffer| read(&harness, buffer)).to_vec(),
+    ]
 }
 
 fn a_shared_frame_refuses_write_access(device: &TestDevice) {

@@ -6,7 +6,7 @@ use gst_video::{VideoCropMeta, VideoFormat, VideoFrameFlags, VideoMeta};
 const CAPS: &str =
     "video/x-raw,format=P010_10LE,width=16,height=16,framerate=30/1,colorimetry=bt2100-pq";
 const SIZE: usize = 16 * 16 * 3;
-const ELEMENTS: [&str; 2] = ["hwupload", "hwmap derive-device=opencl"];
+const ELEMENTS: [&str; 3] = ["cltonemap", "hwupload", "hwmap derive-device=opencl"];
 
 pub fn add(suite: &mut Suite) {
     suite.test(each_is_an_error_that_names_the_cause);

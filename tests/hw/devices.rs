@@ -86,13 +86,13 @@ fn threads_that_derive_at_once_get_one_device_for_each_api(device: &TestDevice) 
 }
 
 fn unlinked_branches_that_start_at_once_share_one_device() {
-    // An open device makes the next context on its GPU quick to open.
-    let warm = Pipeline::new(&format!("{SOURCE} ! hwupload ! fakesink"));
-    preroll(&warm);
-    let branch = |n| format!("( {SOURCE} ! hwupload name=up{n} ! fakesink ) ");
+    // While it is held elsewhere, CUDA's primary context is quick to open. OpenCL's never are.
+    gst_hw_tests::share_devices(&gst::Bin::new());
+    let api = TestDevice::all()[0].api;
+    let branch = |n| format!("( {SOURCE} ! hwupload name=up{n} derive-device={api} ! fakesink ) ");
     let mut seen = HashSet::new();
     for _ in 0..200 {
-        let pipeline = Pipeline::new(&(0..8).map(branch).collect::<String>());
+        let pipeline = Pipeline::isolated(&(0..8).map(branch).collect::<String>());
         let barrier = Barrier::new(8);
         std::thread::scope(|scope| {
             for branch in pipeline.children() {
@@ -118,7 +118,7 @@ fn unlinked_branches_that_start_at_once_share_one_device() {
 }
 
 fn a_branch_added_while_playing_gets_the_same_device() {
-    let pipeline = Pipeline::new(&format!(
+    let pipeline = Pipeline::isolated(&format!(
         "{SOURCE} ! hwupload name=first ! appsink name=a max-buffers=1"
     ));
     pipeline.play();
@@ -139,7 +139,7 @@ fn two_pipelines_share_only_when_told_and_either_may_stop_first() {
         let description = format!(
             "{SOURCE} ! hwupload name=up ! hwdownload ! appsink name=out sync=false max-buffers=1"
         );
-        let mut pipelines: Vec<_> = (0..3).map(|_| Pipeline::new(&description)).collect();
+        let mut pipelines: Vec<_> = (0..3).map(|_| Pipeline::isolated(&description)).collect();
         preroll(&pipelines[0]);
         pipelines[1].set_context(&pipelines[0].context(DEVICE_CONTEXT).unwrap());
         pipelines.iter().for_each(preroll);
@@ -161,7 +161,7 @@ fn a_device_named_on_one_element_becomes_the_pipelines() {
         .pop()
         .unwrap()
         .selector();
-    let pipeline = Pipeline::new(&format!(
+    let pipeline = Pipeline::isolated(&format!(
         "{SOURCE} ! hwupload name=up ! hwmap name=map device={last} derive-device=opencl ! fakesink"
     ));
     preroll(&pipeline);
@@ -205,9 +205,10 @@ fn frames_cross_between_any_two_devices() {
 fn an_unknown_device_is_an_error_that_lists_those_present() {
     for element in ["hwupload", "hwmap", "hwupload ! hwdownload"] {
         for device in ["cuda:99", "opencl:99", "vulkan:0", "banana"] {
-            let error = Pipeline::new(&format!("{SOURCE} ! {element} device={device} ! fakesink"))
-                .run()
-                .unwrap_err();
+            let error =
+                Pipeline::isolated(&format!("{SOURCE} ! {element} device={device} ! fakesink"))
+                    .run()
+                    .unwrap_err();
             assert!(
                 error.starts_with(&format!("{device} not found; present: ")),
                 "{error}"
@@ -218,7 +219,7 @@ fn an_unknown_device_is_an_error_that_lists_those_present() {
 }
 
 fn a_missing_driver_is_an_error_that_names_the_cure() {
-    let error = Pipeline::new(&format!(
+    let error = Pipeline::isolated(&format!(
         "{SOURCE} ! hwupload derive-device=cuda ! fakesink"
     ))
     .run()
@@ -231,7 +232,7 @@ fn a_missing_driver_is_an_error_that_names_the_cure() {
 
 fn a_gpu_can_be_named_by_its_uuid() {
     let uuid = |selector: &str, api| {
-        let pipeline = Pipeline::new(&format!(
+        let pipeline = Pipeline::isolated(&format!(
             "{SOURCE} ! hwupload name=up derive-device={api} ! fakesink"
         ));
         pipeline.element("up").set_property("device", selector);

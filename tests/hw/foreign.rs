@@ -110,7 +110,7 @@ fn a_peer_with_tiled_or_va_memory_gets_system_memory() {
     let unsaid: gst::Caps = format!("video/x-raw(memory:DMABuf),{size}; video/x-raw,{size}")
         .parse()
         .unwrap();
-    for name in ["hwupload", "hwmap", "hwdownload"] {
+    for name in ["hwupload", "hwmap", "hwdownload", "cltonemap"] {
         let element = gst::ElementFactory::make(name).build().unwrap();
         let pad = element.static_pad("sink").unwrap();
         let ours = pad.query_caps(None);

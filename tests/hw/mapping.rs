@@ -6,7 +6,8 @@ use gst_check::Harness;
 use gst_hw_meta::Api;
 use gst_hw_meta::frame::DeviceMemory;
 use gst_hw_tests::{
-    Errors, Picture, Pipeline, Suite, TestDevice, caps_in, element_of, harness, rounds, stat,
+    Errors, Picture, Pipeline, Suite, TestDevice, bare_harness, caps_in, element_of, harness,
+    rounds, stat,
 };
 use gst_video::{VideoFormat, VideoMeta};
 
@@ -45,7 +46,7 @@ fn mapper(device: &TestDevice, (from, to): (&str, &str), mode: &str) -> Harness 
     } else {
         format!("hwupload device={selector}")
     };
-    let mut harness = Harness::new_parse(&format!(
+    let mut harness = bare_harness(&format!(
         "{first} ! video/x-raw({from}) ! hwmap name=map device={selector} mode={mode} ! capsfilter caps=\"video/x-raw({to})\""
     ));
     harness.add_propose_allocation_meta(VideoMeta::meta_api(), None);
@@ -76,14 +77,11 @@ fn writes_are_there_after_the_unmap_in_every_mode_and_direction(device: &TestDev
     for direction @ (_, to) in directions(device) {
         for mode in ["read", "write", "read+write", "overwrite"] {
             let mut mapper = mapper(device, direction, mode);
-            let mut download = Harness::new_parse(&format!(
+            let mut download = bare_harness(&format!(
                 "hwmap device={selector} derive-device={} ! hwdownload",
                 device.api
             ));
-            download
-                .element()
-                .unwrap()
-                .set_context(&mapper.element().unwrap().context("gst.hw.device").unwrap());
+
             for _ in 0..rounds(10) {
                 let (format, width, height) = (
                     *rng.choice(&formats).unwrap(),

@@ -3,7 +3,9 @@
 use fastrand::Rng;
 use gst::prelude::*;
 use gst_hw_meta::Api;
-use gst_hw_tests::{Picture, Pipeline, Suite, TestDevice, caps_in, harness, rounds, stat};
+use gst_hw_tests::{
+    Picture, Pipeline, Suite, TestDevice, bare_harness, caps_in, harness, rounds, stat,
+};
 use gst_video::{VideoCropMeta, VideoFormat, VideoMeta};
 
 pub fn add(suite: &mut Suite) {
@@ -58,7 +60,7 @@ pub fn routes(device: &TestDevice) -> Vec<String> {
 fn any_format_size_stride_and_crop_comes_back_the_same(device: &TestDevice) {
     let formats: Vec<_> = gsthw::memory::formats().collect();
     for (route, chain) in (0..).zip(routes(device)) {
-        let mut harness = gst_check::Harness::new_parse(&chain);
+        let mut harness = bare_harness(&chain);
         for seed in (0..rounds(150)).map(|round| route << 32 | round) {
             let rng = &mut Rng::with_seed(seed);
             let mut size =
@@ -103,7 +105,7 @@ fn crop_stays_a_meta_for_a_downstream_that_understands_it(device: &TestDevice) {
     );
     let expected = whole.cropped(crop);
     for chain in routes(device) {
-        let mut harness = gst_check::Harness::new_parse(&chain);
+        let mut harness = bare_harness(&chain);
         harness.add_propose_allocation_meta(VideoMeta::meta_api(), None);
         harness.add_propose_allocation_meta(VideoCropMeta::meta_api(), None);
         harness.set_src_caps(expected.caps());

@@ -5,9 +5,17 @@ use gst::prelude::*;
 /// Longer than any step takes on a busy machine.
 pub const TIMEOUT: gst::ClockTime = gst::ClockTime::from_seconds(120);
 
-/// A harness around a chain of elements, with these caps on its input.
+/// A harness around a chain of elements, on the tests' shared devices.
+pub fn bare_harness(chain: &str) -> gst_check::Harness {
+    let bin =
+        gst::parse::bin_from_description(chain, true).unwrap_or_else(|e| panic!("{chain}: {e}"));
+    crate::share_devices(&bin);
+    gst_check::Harness::with_element(&bin, Some("sink"), Some("src"))
+}
+
+/// The same, with these caps on its input.
 pub fn harness(chain: &str, input: &gst::Caps) -> gst_check::Harness {
-    let mut harness = gst_check::Harness::new_parse(chain);
+    let mut harness = bare_harness(chain);
     harness.set_src_caps(input.clone());
     harness
 }
@@ -53,6 +61,13 @@ pub struct Pipeline(gst::Pipeline);
 impl Pipeline {
     /// Name the elements that take file names, and set those as properties.
     pub fn new(description: &str) -> Self {
+        let pipeline = Self::isolated(description);
+        crate::share_devices(&pipeline.0);
+        pipeline
+    }
+
+    /// A pipeline that opens devices of its own.
+    pub fn isolated(description: &str) -> Self {
         let element = gst::parse::launch_full(description, None, gst::ParseFlags::FATAL_ERRORS);
         Self(
             element

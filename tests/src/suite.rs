@@ -133,6 +133,14 @@ impl Suite {
         });
     }
 
+    pub fn run_in_turn(self) -> std::process::ExitCode {
+        let arguments = Arguments {
+            test_threads: Some(1),
+            ..Arguments::from_args()
+        };
+        libtest_mimic::run(&arguments, self.trials).exit_code()
+    }
+
     pub fn run(self) -> std::process::ExitCode {
         libtest_mimic::run(&Arguments::from_args(), self.trials).exit_code()
     }

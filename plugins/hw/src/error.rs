@@ -1,5 +1,10 @@
 //! The errors of every layer, and how they appear on the bus.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use gst::prelude::*;
+
 /// Cloneable, because a failed fence reports the same error to everyone who waits on it.
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum Error {
@@ -15,7 +20,7 @@ pub enum Error {
     #[error("out of device memory in {call}: close other streams, or hold fewer frames")]
     OutOfMemory { call: &'static str },
     #[error("{call} failed: {cause}")]
-    Driver { call: &'static str, cause: String },
+    Driver { call: &'static str, cause: String, posted: Arc<AtomicBool> },
 }
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -23,7 +28,14 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 impl Error {
     pub fn driver(call: &'static str, cause: impl ToString) -> Self {
         let cause = cause.to_string();
-        Self::Driver { call, cause }
+        Self::Driver { call, cause, posted: Arc::default() }
+    }
+
+    /// Posts the error, unless another element that waited on the same fence has.
+    pub fn post(self, element: &impl IsA<gst::Element>) {
+        if !matches!(&self, Self::Driver { posted, .. } if posted.swap(true, Relaxed)) {
+            element.post_error_message(self.into());
+        }
     }
 }
 

@@ -155,7 +155,7 @@ impl Shared {
         let earlier = self.state.lock().discarding.replace(gst::FlowError::Error);
         self.changed.notify_all();
         if earlier != Some(gst::FlowError::Error) {
-            element.post_error_message(error.into());
+            error.post(element);
         }
     }
 }

@@ -1,0 +1,57 @@
+//! The chains of elements that each test puts through its trial.
+
+use std::path::PathBuf;
+use std::sync::LazyLock;
+
+use gst::prelude::*;
+use gst_hw_meta::Api;
+use gst_hw_tests::{Pipeline, TestDevice};
+
+pub const HDR: &str = "video/x-raw,format=P010_10LE,colorimetry=bt2100-pq,framerate=30/1";
+
+/// Chains for raw HDR frames, in and out in system memory.
+pub fn raw(device: &TestDevice) -> Vec<String> {
+    let (device, api) = (&device.selector, device.api);
+    vec![
+        format!("hwupload device={device} ! hwdownload"),
+        format!("hwmap device={device} derive-device={api} mode=write ! hwmap ! video/x-raw"),
+        format!("cltonemap device={device}"),
+        format!("hwupload device={device} ! hwmap derive-device=opencl ! cltonemap ! hwdownload"),
+    ]
+}
+
+/// A source of `frames` frames and a chain, for each element that `device` can run.
+pub fn whole(device: &TestDevice, frames: u64) -> Vec<String> {
+    let source =
+        format!("videotestsrc num-buffers={frames} pattern=ball ! {HDR},width=160,height=96");
+    let mut chains: Vec<_> = raw(device)
+        .iter()
+        .map(|chain| format!("{source} ! {chain}"))
+        .collect();
+    if device.api == Api::Cuda {
+        let groups = frames.div_ceil(CLIP_FRAMES);
+        chains.push(format!("multifilesrc name=file loop=true num-buffers={groups} ! h264parse ! hdrparse ! hwnvdec ! cltonemap ! video/x-raw,format=I420"));
+    }
+    chains
+}
+
+const CLIP_FRAMES: u64 = 4;
+
+/// A pipeline that ends in `sink`, and reads the generated clip if it decodes.
+pub fn build(chain: &str, sink: &str) -> Pipeline {
+    static CLIP: LazyLock<PathBuf> = LazyLock::new(|| {
+        let path = std::env::temp_dir().join("gst-hw-survival.h264");
+        let encoder = Pipeline::new(&format!(
+            "videotestsrc num-buffers={CLIP_FRAMES} pattern=ball ! video/x-raw,format=I420,width=160,height=96 ! \
+             x264enc ! video/x-h264,stream-format=byte-stream ! filesink name=file"
+        ));
+        encoder.element("file").set_property("location", &path);
+        encoder.run().unwrap();
+        path
+    });
+    let pipeline = Pipeline::new(&format!("{chain} ! {sink}"));
+    if let Some(file) = pipeline.by_name("file") {
+        file.set_property("location", &*CLIP);
+    }
+    pipeline
+}

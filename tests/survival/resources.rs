@@ -1,0 +1,72 @@
+//! Memory, threads, descriptors and GStreamer's objects stay flat.
+
+use std::collections::BTreeMap;
+
+use gst::prelude::*;
+use gst_hw_tests::{Suite, TestDevice, Usage, rounds};
+
+use crate::chains;
+
+pub fn add(suite: &mut Suite) {
+    suite.on_each_device(starting_and_stopping_leaks_nothing);
+    suite.on_each_device(a_long_run_holds_no_more_than_a_short_one);
+}
+
+/// Runs `work` under the leak tracer, which must see every object that it makes freed.
+pub fn assert_no_leak(case: &str, work: impl FnOnce()) {
+    let tracers = gst::active_tracers();
+    let tracer = tracers
+        .iter()
+        .find(|tracer| tracer.type_().name() == "GstLeaksTracer")
+        .unwrap();
+    tracer.emit_by_name::<()>("activity-start-tracking", &[]);
+    work();
+    // A task's thread lets go of it a moment after it has been joined.
+    std::thread::sleep(std::time::Duration::from_millis(300));
+    let report: gst::Structure = tracer.emit_by_name("activity-get-checkpoint", &[]);
+    tracer.emit_by_name::<()>("activity-stop-tracking", &[]);
+
+    let mut alive = BTreeMap::<String, i64>::new();
+    for (list, change) in [("objects-created-list", 1), ("objects-removed-list", -1)] {
+        for entry in report.get::<gst::List>(list).unwrap().iter() {
+            let entry = entry.get::<gst::Structure>().unwrap();
+            *alive.entry(entry.get("type-name").unwrap()).or_default() += change;
+        }
+    }
+    assert!(!alive.is_empty(), "the tracer saw nothing");
+    alive.retain(|_, count| *count > 0);
+    assert!(alive.is_empty(), "{case} leaks {alive:?}");
+}
+
+/// Allocators keep a little, and GLib's thread pool a few threads.
+fn assert_flat(before: Usage, after: Usage, chain: &str) {
+    let is_flat = after.resident_mib <= before.resident_mib + 8
+        && after.gpu_mib <= before.gpu_mib + 16
+        && after.threads <= before.threads + 2
+        && after.descriptors <= before.descriptors;
+    assert!(is_flat, "{chain}\nfrom {before}\nto {after}");
+    println!("{chain}\n  from {before}\n  to   {after}");
+}
+
+fn starting_and_stopping_leaks_nothing(device: &TestDevice) {
+    let all = chains::whole(device, 3).join(" ! fakesink ");
+    let cycle = || chains::build(&all, "fakesink").run().unwrap();
+    (0..20).for_each(|_| cycle());
+    let before = Usage::now();
+    (0..rounds(50)).for_each(|_| cycle());
+    assert_flat(before, Usage::now(), "every chain at once");
+    assert_no_leak(&all, cycle);
+}
+
+/// `HW_TEST_ROUNDS=500` gives 100,000 frames.
+fn a_long_run_holds_no_more_than_a_short_one(device: &TestDevice) {
+    let frames = 200 * rounds(10);
+    let longest = chains::whole(device, 2 * frames).pop().unwrap();
+    let pipeline = chains::build(&longest, "appsink name=out sync=false max-buffers=2");
+    let pull = |count| assert!((0..count).all(|_| pipeline.pull("out").is_some()));
+    pipeline.play();
+    pull(frames / 10);
+    let before = Usage::now();
+    pull(frames);
+    assert_flat(before, Usage::now(), &longest);
+}

@@ -1,0 +1,117 @@
+//! Random state changes, flushes, seeks, renegotiations, relinking and early ends.
+
+use std::sync::mpsc;
+use std::time::Duration;
+
+use fastrand::Rng;
+use gst::prelude::*;
+use gst_hw_tests::{Picture, Pipeline, Suite, TIMEOUT, TestDevice, rounds};
+
+use crate::chains::{self, HDR};
+
+pub fn add(suite: &mut Suite) {
+    suite.on_each_device(no_sequence_of_steps_hangs_or_fails);
+}
+
+/// The sink blocks after two frames, and the steps rarely read it: most meet a blocked downstream.
+const SINK: &str =
+    "identity name=last ! appsink name=out sync=false async=false max-buffers=2 wait-on-eos=false";
+
+/// `HW_TEST_ROUNDS` is the number of steps for each chain.
+fn no_sequence_of_steps_hangs_or_fails(device: &TestDevice) {
+    for (seed, chain) in (0..).zip(chains::raw(device)) {
+        let source = format!(
+            "videotestsrc name=in pattern=ball ! capsfilter name=size caps-change-mode=delayed caps={HDR},width=64,height=48"
+        );
+        let pipeline = chains::build(&format!("{source} ! {chain}"), SINK);
+        let (progress, watched) = mpsc::channel();
+        let steps = std::thread::spawn(move || {
+            let (rng, mut kept) = (&mut Rng::with_seed(seed), Vec::new());
+            for number in 0..rounds(600) {
+                let choice = rng.u8(..12);
+                progress.send((number, choice)).unwrap();
+                step(&pipeline, choice, rng, &mut kept);
+                if let Some(error) = pipeline
+                    .bus()
+                    .unwrap()
+                    .pop_filtered(&[gst::MessageType::Error])
+                {
+                    panic!("step {number}: {error:?}");
+                }
+            }
+            pipeline.set_state(gst::State::Null).unwrap();
+            pipeline.play();
+            assert!(pipeline.pull("out").is_some(), "the pipeline still works");
+            drop(pipeline);
+            assert!(
+                kept.iter()
+                    .all(|(sample, picture)| Picture::of(sample) == *picture),
+                "a kept frame changed"
+            );
+        });
+        let mut last = None;
+        loop {
+            match watched.recv_timeout(TIMEOUT.into()) {
+                Ok(step) => last = Some(step),
+                Err(mpsc::RecvTimeoutError::Disconnected) => break,
+                Err(mpsc::RecvTimeoutError::Timeout) => panic!("{chain} hangs in step {last:?}"),
+            }
+        }
+        assert!(steps.join().is_ok(), "{chain}");
+    }
+}
+
+fn step(pipeline: &Pipeline, choice: u8, rng: &mut Rng, kept: &mut Vec<(gst::Sample, Picture)>) {
+    use gst::State::{Null, Paused, Playing, Ready};
+    let sink: gst_app::AppSink = pipeline.get("out");
+    let seek = |rng: &mut Rng| {
+        let _ = pipeline.seek_simple(
+            gst::SeekFlags::FLUSH,
+            gst::ClockTime::from_seconds(rng.u64(..100)),
+        );
+    };
+    match choice {
+        0 => drop(pipeline.set_state([Null, Ready, Paused][rng.usize(..3)])),
+        1..=3 => drop(pipeline.set_state(Playing)),
+        4 => seek(rng),
+        5 => {
+            let caps = format!("{HDR},width={},height={}", rng.u32(1..200), rng.u32(1..100));
+            pipeline
+                .element("size")
+                .set_property("caps", caps.parse::<gst::Caps>().unwrap());
+        }
+        6 => drop(
+            sink.static_pad("sink")
+                .unwrap()
+                .push_event(gst::event::Reconfigure::new()),
+        ),
+        7 => {
+            let pad = pipeline.element("last").static_pad("src").unwrap();
+            pad.add_probe(gst::PadProbeType::IDLE, |pad, _| {
+                if let Some(peer) = pad.peer().filter(|peer| pad.unlink(peer).is_ok()) {
+                    pad.link_full(&peer, gst::PadLinkCheck::empty()).unwrap();
+                }
+                gst::PadProbeReturn::Remove
+            });
+        }
+        8 => {
+            // The source takes its stream lock for this, so its thread must be free to finish.
+            sink.set_drop(true);
+            pipeline.set_state(Playing).unwrap();
+            while sink.try_pull_sample(gst::ClockTime::ZERO).is_some() && rng.u8(..4) > 0 {}
+            pipeline.element("in").send_event(gst::event::Eos::new());
+            sink.set_drop(false);
+        }
+        9 => std::thread::sleep(Duration::from_micros(rng.u64(..2000))),
+        _ => {
+            for sample in (0..rng.u8(1..6))
+                .map_while(|_| sink.try_pull_sample(gst::ClockTime::from_mseconds(2)))
+            {
+                let picture = Picture::of(&sample);
+                // In 1.22, appsink cannot restart while its own sample is held.
+                kept.push((sample.copy(), picture));
+            }
+            kept.drain(..kept.len().saturating_sub(30));
+        }
+    }
+}
