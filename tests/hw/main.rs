@@ -2,8 +2,10 @@
 
 mod application;
 mod bad_input;
+mod cltonemap;
 mod devices;
 mod foreign;
+mod hdrparse;
 mod hwnvdec;
 mod mapping;
 mod transfer;
@@ -19,5 +21,7 @@ fn main() -> std::process::ExitCode {
     application::add(&mut suite);
     foreign::add(&mut suite);
     bad_input::add(&mut suite);
+    cltonemap::add(&mut suite);
+    hdrparse::add(&mut suite);
     suite.run()
 }

@@ -40,10 +40,17 @@ impl Defines {
     }
 }
 
+/// `FAILPOINTS=gpu-kernels=return` lets the tests run the code for GPUs where there is none.
+fn is_cpu(context: &Context) -> bool {
+    fail::fail_point!("gpu-kernels", |_| false);
+    context.is_cpu()
+}
+
 /// How work is best divided on a device.
 #[derive(Clone)]
 pub struct Processor {
     context: Arc<Context>,
+    is_cpu: bool,
     /// The width of the kernels' vectors.
     pub lanes: u32,
     /// The work items in a group.
@@ -52,9 +59,11 @@ pub struct Processor {
 
 impl Processor {
     pub fn new(context: Arc<Context>) -> Self {
-        let (lanes, group) = if context.is_cpu() { (16, 1) } else { (4, 128) };
+        let is_cpu = is_cpu(&context);
+        let (lanes, group) = if is_cpu { (16, 1) } else { (4, 128) };
         Self {
             context,
+            is_cpu,
             lanes,
             group,
         }
@@ -62,7 +71,7 @@ impl Processor {
 
     /// Builds `sources` for frames whose rows are `aligned` to 16 bytes, or not.
     pub fn build(&self, mut defines: Defines, aligned: bool, sources: &[&str]) -> Result<Program> {
-        let is_cpu = self.context.is_cpu();
+        let is_cpu = self.is_cpu;
         defines.flag("CPU", is_cpu);
         defines.set("LANES", self.lanes);
         defines.set("GROUP", self.group);
@@ -83,11 +92,7 @@ impl Processor {
     /// The grid for `runs` by `rows` pieces of work in each of `layers`. On a CPU, one work item
     /// loops over a whole row. The group's size never changes, as PoCL compiles for each.
     pub fn grid(&self, runs: u32, rows: u32, layers: usize) -> Grid {
-        let (runs, across) = if self.context.is_cpu() {
-            (1, 1)
-        } else {
-            (runs, 32)
-        };
+        let (runs, across) = if self.is_cpu { (1, 1) } else { (runs, 32) };
         let local = [across, self.group / across, 1];
         let global = [runs as usize, rows as usize, layers];
         Grid {

@@ -78,7 +78,8 @@ impl Image {
         let layouts = from_fn(component).map(|c| Layout {
             bytes: info.depth()[c].div_ceil(8),
             pitch: info.pixel_stride()[c] as u32,
-            at: info.poffset()[c],
+            // GStreamer gives the offset of V in P010 and its kin as 1, where it is 2.
+            at: info.poffset()[c].next_multiple_of(info.depth()[c].div_ceil(8)),
             half: [info.w_sub()[c] > 0, info.h_sub()[c] > 0],
         });
         let planes = from_fn(component).map(|c| {

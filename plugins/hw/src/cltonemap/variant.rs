@@ -5,7 +5,7 @@ use bytemuck::{Pod, Zeroable};
 use super::kernel::{Defines, Kernel, Processor};
 use super::planes::{Image, Layout};
 use super::{reshaping, tone};
-use crate::color::{Affine, Conversion, Mode, Transfer, fit};
+use crate::color::{self, Affine, Conversion, Mode, Transfer, fit};
 use crate::error::Result;
 
 /// Just under one code, so that a value that is a whole code stays that code.
@@ -122,6 +122,9 @@ impl Variant {
         let Some((from, to)) = self.transfers else {
             return;
         };
+        defines.float("BLUE_FOR_RED", color::BLUE_FOR_RED);
+        defines.float("BLUE_FOR_GREEN", color::BLUE_FOR_GREEN);
+        defines.float("BLUE_WHITENING", color::BLUE_WHITENING);
         defines.flag("PQ", from == Transfer::Pq);
         defines.polynomial("DECODER", &fit::decoder(from).0);
         defines.polynomial("ENCODER", &fit::encoder(to).0);

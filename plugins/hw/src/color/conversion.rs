@@ -6,6 +6,13 @@ use super::matrix::dot;
 use super::transfer::HLG_GAMMA;
 use super::{Affine, Curve, Matrix, Rgb, Scene, Space, Transfer};
 
+/// To the eye, adding plain grey turns red to pink and green to teal. So the blue channel gets
+/// only these shares of it: for a lack of red, for a lack of green, and on the way to white. They
+/// minimise the change of hue in ICtCp, IPT and Oklab together.
+pub const BLUE_FOR_RED: f64 = 0.75;
+pub const BLUE_FOR_GREEN: f64 = 0.25;
+pub const BLUE_WHITENING: f64 = 0.7;
+
 /// What a tone curve acts on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, glib::Enum)]
 #[enum_type(name = "GstHwToneMode")]
@@ -134,14 +141,18 @@ impl Conversion<'_> {
     /// Brings `light` within the output's range and gamut, and gives its signals.
     fn fit(&self, light: Rgb, curve: impl Fn(f64) -> f64) -> Rgb {
         let largest = |color: Rgb| color.into_iter().fold(0.0, f64::max);
-        let encode = |light| self.to.transfer.encode(light);
-        let level = match self.mode() {
-            Mode::Max => largest(light),
-            _ => dot(self.level_weights(), light).max(0.0),
+        let level_of = |color| match self.mode() {
+            Mode::Max => largest(color),
+            _ => dot(self.level_weights(), color).max(0.0),
         };
+        let encode = |light| self.to.transfer.encode(light);
         // A colour outside the gamut gets as much grey as it takes to bring it in.
-        let grey = largest(light.map(|channel| -channel));
-        let unit = light.map(|channel| (channel + grey) / (level + grey).max(f64::MIN_POSITIVE));
+        let [r, g, b] = light;
+        let grey = largest([-r, -g, -b]);
+        let blue = largest([-r * BLUE_FOR_RED, -g * BLUE_FOR_GREEN, -b]);
+        let inside = [r + grey, g + grey, b + blue];
+        let unit = inside.map(|channel| channel / level_of(inside).max(f64::MIN_POSITIVE));
+        let level = level_of(light);
         if self.mode() == Mode::Rgb {
             return unit.map(|channel| encode(curve(channel * level)));
         }
@@ -149,10 +160,10 @@ impl Conversion<'_> {
         // the more so the brighter it should be. That is done on the signals, where it keeps hue.
         let mapped = curve(level);
         let dimming = 1.0 / (largest(unit) * mapped).max(1.0);
-        let whitening = (1.0 - dimming) * mapped;
-        unit.map(|channel| {
-            let signal = encode(channel * mapped * dimming);
-            signal + (1.0 - signal) * whitening
+        let whitening = [1.0, 1.0, BLUE_WHITENING].map(|share| share * (1.0 - dimming) * mapped);
+        [0, 1, 2].map(|c| {
+            let signal = encode(unit[c] * mapped * dimming);
+            signal + (1.0 - signal) * whitening[c]
         })
     }
 }

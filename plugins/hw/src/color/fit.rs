@@ -59,7 +59,7 @@ impl Polynomial {
 /// For PQ, light is `(signal * p(signal)²)²`. For the others it is `p(√signal)²`, above their toe.
 pub fn decoder(transfer: Transfer) -> Polynomial {
     if transfer == Transfer::Pq {
-        return Polynomial::fitted(8, 0.0, |signal| {
+        return Polynomial::fitted(7, 0.0, |signal| {
             let light = transfer.decode(signal);
             let value = (light.sqrt() / signal).sqrt();
             // An error counts as it shows in SDR: relative above 100 nits, less so below.
@@ -89,5 +89,5 @@ pub fn encoder(transfer: Transfer) -> Polynomial {
 /// The gain of HLG's system gamma is `p(r)`, where r is the fourth root of the scene's luminance.
 pub fn hlg_gain() -> Polynomial {
     let sample = |root: f64| (root.powf(4.0 * (HLG_GAMMA - 1.0)), root);
-    Polynomial::fitted(5, 0.0, sample).normalized()
+    Polynomial::fitted(4, 0.0, sample).normalized()
 }

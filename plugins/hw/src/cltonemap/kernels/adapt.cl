@@ -63,7 +63,7 @@ kernel void measure(global const uchar *restrict source, Planes in, Colors color
         const Color codes = x + RUN <= width ? load_pixels(source, &in, x, y, 0, true).even
                                              : load_pixels(source, &in, x, y, 0, false).even;
         const Color light = light_of(signals_of(codes, &colors, curves), &colors);
-        const floats level = MODE_RGB ? greater(largest(light), 0.0f) : level_of(light, &colors);
+        const floats level = greater(MODE_RGB ? largest(light) : level_of(light, &colors), 0.0f);
         const floats counts = level > BLACK ? (floats)1.0f : (floats)0.0f;
         sum += counts * root(root(root(level)));
         lit += counts;

@@ -54,14 +54,16 @@ INLINE void convert(Color c[VECTORS], const Colors *colors, constant ReshapingCu
     EACH_VECTOR(i) c[i] = light_of(c[i], colors);
     EACH_VECTOR(i) {
         level[i] = level_of(c[i], colors);
-        const floats shortfall = lesser(lesser(c[i].r, c[i].g), lesser(c[i].b, 0.0f));
-        c[i] = (Color){c[i].r - shortfall, c[i].g - shortfall, c[i].b - shortfall};
-        raised[i] = greater(level[i] - shortfall, 1e-20f);
+        const floats r = c[i].r, g = c[i].g, b = c[i].b, lack = lesser(b, 0.0f);
+        const floats grey = lesser(lesser(r, g), lack);
+        const floats blue = lesser(lesser(r * BLUE_FOR_RED, g * BLUE_FOR_GREEN), lack);
+        c[i] = (Color){r - grey, g - grey, b - blue};
+        raised[i] = greater(level_of(c[i], colors), 1e-20f);
     }
 #if MODE_RGB
     floats r[VECTORS], g[VECTORS], b[VECTORS];
     EACH_VECTOR(i) {
-        const floats scale = level[i] * reciprocal(raised[i]);
+        const floats scale = greater(level[i], 0.0f) * reciprocal(raised[i]);
         r[i] = c[i].r * scale, g[i] = c[i].g * scale, b[i] = c[i].b * scale, whitening[i] = 0.0f;
     }
     tone_curve(r, segments), tone_curve(g, segments), tone_curve(b, segments);
@@ -75,8 +77,12 @@ INLINE void convert(Color c[VECTORS], const Colors *colors, constant ReshapingCu
     }
 #endif
     EACH_VECTOR(i) c[i] = EACH_CHANNEL(fourth_root, c[i]);
-#define SIGNAL(root) (whitening[i] + (1.0f - whitening[i]) * encode(root))
-    EACH_VECTOR(i) c[i] = EACH_CHANNEL(SIGNAL, c[i]);
+    EACH_VECTOR(i) {
+        const Color signal = EACH_CHANNEL(encode, c[i]);
+        const floats w = whitening[i], blue = w * BLUE_WHITENING;
+#define WHITENED(signal, by) (signal * (1.0f - by) + by)
+        c[i] = (Color){WHITENED(signal.r, w), WHITENED(signal.g, w), WHITENED(signal.b, blue)};
+    }
 }
 
 #endif

@@ -39,18 +39,21 @@ INLINE void load_row(global const uchar *frame, Plane plane, Layout layout, int 
     global const uchar *above = row_of(frame, plane, row - 1);
     global const uchar *here = row_of(frame, plane, row);
     global const uchar *below = row_of(frame, plane, row + 1);
-#define COLUMNS(f, ...)                                                        \
-    BETWEEN(f(above, plane, layout, __VA_ARGS__), f(here, plane, layout, __VA_ARGS__), \
-            f(below, plane, layout, __VA_ARGS__), down)
+#define COLUMNS(read) BETWEEN(read(above), read(here), read(below), down)
+#define HALF_ROW(row) load(row, plane, layout, x / 2, 0, 1, inside)
+#define LEFT_OF_IT(row) load_one(row, plane, layout, x / 2 - 1)
+#define RIGHT_OF_IT(row) load_one(row, plane, layout, x / 2 + LANES)
+#define EVEN_COLUMNS(row) load(row, plane, layout, x, 0, 2, inside)
+#define ODD_COLUMNS(row) load(row, plane, layout, x, 1, 2, inside)
     if (layout.half_x) {
-        const floats own = COLUMNS(load, x / 2, 0, 1, inside);
-        const floats left = (floats)(COLUMNS(load_one, x / 2 - 1), BUT_LAST(own));
-        const floats right = (floats)(BUT_FIRST(own), COLUMNS(load_one, x / 2 + LANES));
+        const floats own = COLUMNS(HALF_ROW);
+        const floats left = (floats)(COLUMNS(LEFT_OF_IT), BUT_LAST(own));
+        const floats right = (floats)(BUT_FIRST(own), COLUMNS(RIGHT_OF_IT));
         *even = BETWEEN(left, own, right, CHROMA_AT(CHROMA_X, 0));
         *odd = BETWEEN(left, own, right, CHROMA_AT(CHROMA_X, 1));
     } else {
-        *even = COLUMNS(load, x, 0, 2, inside);
-        *odd = COLUMNS(load, x, 1, 2, inside);
+        *even = COLUMNS(EVEN_COLUMNS);
+        *odd = COLUMNS(ODD_COLUMNS);
     }
 }
 
@@ -128,7 +131,7 @@ INLINE Color light_of(Color c, const Colors *colors) {
 INLINE floats largest(Color c) { return greater(greater(c.r, c.g), c.b); }
 
 INLINE floats level_of(Color light, const Colors *colors) {
-    return greater(MODE_MAX ? largest(light) : WEIGHTED(colors->level_weights, light), 0.0f);
+    return MODE_MAX ? largest(light) : WEIGHTED(colors->level_weights, light);
 }
 
 #endif
