@@ -82,10 +82,8 @@ fn elements_work_in_the_applications_context_and_leave_it_alive(device: &TestDev
         );
     }
     // SAFETY: the memory holds three bytes.
-    assert_eq!(
-        unsafe { app.download(app.upload(&[1, 2, 3]), 3) },
-        [1, 2, 3]
-    );
+    let bytes = unsafe { app.download(app.upload(&[1, 2, 3]), 3) };
+    assert_eq!(bytes, [1, 2, 3]);
 }
 
 fn refusal(context: &gst::Context) -> String {
@@ -284,14 +282,12 @@ fn a_shared_frame_refuses_write_access(device: &TestDevice) {
     let buffer = upload.push_and_pull(numbered(0).to_buffer()).unwrap();
     let _other_branch = buffer.copy();
     // SAFETY: the queue is of the frame's context.
-    assert!(
-        unsafe {
-            DeviceMemory::of(&buffer)
-                .unwrap()
-                .begin_access(app.queue, Access::Write)
-        }
-        .is_err()
-    );
+    let begun = unsafe {
+        DeviceMemory::of(&buffer)
+            .unwrap()
+            .begin_access(app.queue, Access::Write)
+    };
+    assert!(begun.is_err());
 }
 
 fn a_frame_whose_work_failed_cannot_be_read(device: &TestDevice) {

@@ -20,7 +20,11 @@ pub enum Error {
     #[error("out of device memory in {call}: close other streams, or hold fewer frames")]
     OutOfMemory { call: &'static str },
     #[error("{call} failed: {cause}")]
-    Driver { call: &'static str, cause: String, posted: Arc<AtomicBool> },
+    Driver {
+        call: &'static str,
+        cause: String,
+        posted: Arc<AtomicBool>,
+    },
 }
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -28,7 +32,11 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 impl Error {
     pub fn driver(call: &'static str, cause: impl ToString) -> Self {
         let cause = cause.to_string();
-        Self::Driver { call, cause, posted: Arc::default() }
+        Self::Driver {
+            call,
+            cause,
+            posted: Arc::default(),
+        }
     }
 
     /// Posts the error, unless another element that waited on the same fence has.
