@@ -8,6 +8,7 @@ mod fields;
 mod frames;
 mod live;
 mod parallel;
+mod routes;
 mod seeking;
 
 use std::path::Path;
@@ -28,6 +29,7 @@ pub fn add(suite: &mut Suite) {
     fields::add(suite);
     live::add(suite);
     parallel::add(suite);
+    routes::add(suite);
     seeking::add(suite);
 }
 
