@@ -1,1 +1,0 @@
-//! Applications that embed the plugins.
