@@ -6,7 +6,7 @@ mod negotiation;
 mod scenes;
 
 use gst::prelude::*;
-use gst_hw_tests::{Picture, Suite, TestDevice, element_of};
+use gst_hw_tests::{Errors, Picture, Suite, TestDevice, bare_harness, element_of};
 use gst_video::{VideoFormat, VideoFormatInfo};
 use gsthw::color::transfer::pq;
 use gsthw::color::{
@@ -172,7 +172,7 @@ fn distance(a: Rgb, b: Rgb) -> f64 {
 }
 
 /// The element in a harness, from and to system memory.
-struct Rig(gst_check::Harness);
+struct Rig(gst_check::Harness, Errors);
 
 impl Rig {
     /// `output` is what downstream asks for besides raw video.
@@ -182,9 +182,15 @@ impl Rig {
 
     fn on(device: &str, properties: &str, output: &str) -> Self {
         let chain = format!("cltonemap name=map device={device} {properties}");
-        let mut rig = Self(gst_check::Harness::new_parse(&chain));
+        let mut rig = Self::of(&chain);
         rig.ask_for(output);
         rig
+    }
+
+    fn of(chain: &str) -> Self {
+        let harness = bare_harness(chain);
+        let errors = Errors::watch(&harness);
+        Self(harness, errors)
     }
 
     fn ask_for(&mut self, output: &str) {
@@ -212,7 +218,7 @@ impl Rig {
 
     fn pass(&mut self, buffer: gst::Buffer, caps: gst::Caps) -> gst::Buffer {
         self.set_input(caps);
-        self.0.push(buffer).unwrap();
+        assert!(self.0.push(buffer).is_ok(), "{:?}", self.1.take());
         self.0.pull().unwrap()
     }
 

@@ -2,7 +2,7 @@
 
 use gst_hw_meta::Api;
 use gst_hw_meta::hdr::{HdrMeta, Levels};
-use gst_hw_tests::{Errors, Pipeline, stat};
+use gst_hw_tests::{Pipeline, stat};
 use gst_video::VideoRegionOfInterestMeta;
 
 use super::*;
@@ -174,10 +174,9 @@ fn a_region_of_interest_is_scaled_with_the_picture(device: &TestDevice) {
 
 fn asking_for_hdr_is_an_error_that_names_the_cure(device: &TestDevice) {
     let (input, mut rig) = (flat(P010), Rig::new(device, "", PQ));
-    let errors = Errors::watch(&rig.0);
     rig.set_input(input.caps(PQ));
     assert!(rig.0.push(input.0.to_buffer()).is_err());
-    assert!(errors.take()[0].contains("ask for SDR"));
+    assert!(rig.1.take()[0].contains("ask for SDR"));
 }
 
 fn frames_on_a_device_stay_there(device: &TestDevice) {
@@ -187,7 +186,7 @@ fn frames_on_a_device_stay_there(device: &TestDevice) {
         "hwupload device={} ! {memory} ! cltonemap name=map ! {memory} ! hwdownload",
         device.selector
     );
-    let mut rig = Rig(gst_check::Harness::new_parse(&chain));
+    let mut rig = Rig::of(&chain);
     let output = rig.map(&input, PQ);
     assert_eq!(output, Rig::new(device, "", "").map(&input, PQ));
     let element = element_of(&rig.0, "map");

@@ -56,7 +56,7 @@ INLINE floats root(floats x) {
 
 // Good to 13 bits.
 INLINE floats fourth_root(floats x) {
-#ifdef __AVX512F__
+#if CPU && defined(__AVX512F__)
     // Exact roots all queue for the one divider.
     return __builtin_ia32_rsqrt14ps512_mask(__builtin_ia32_rsqrt14ps512_mask(x, x, -1), x, -1);
 #else
