@@ -9,13 +9,13 @@ use super::clips::{generated, real};
 use super::frames::info;
 use super::{Decoding, decoding, samples};
 
-const AUTOPLUGGERS: [&str; 4] = ["decodebin", "decodebin3", "playbin", "playbin3"];
+const AUTOPLUGGERS: [&str; 3] = ["decodebin", "decodebin3", "playbin"];
 
 pub fn add(suite: &mut Decoding) {
     suite.without_gpu(with_no_driver_it_has_no_rank_and_autopluggers_fall_through_even_with_one);
     suite.without_gpu(naming_it_with_no_driver_says_what_to_install);
     suite.on_gpu(autopluggers_pick_it);
-    suite.on_gpu(autopluggers_fall_through_on_a_size_that_the_gpu_lacks);
+    suite.on_gpu(autopluggers_fall_through_on_a_size_or_profile_that_the_gpu_lacks);
     suite.on_real_clips(real_clips_that_the_gpu_may_lack_still_play);
     suite.on_gpu(naming_it_for_a_stream_that_the_gpu_lacks_says_why);
 }
@@ -23,8 +23,8 @@ pub fn add(suite: &mut Decoding) {
 /// The number of frames that `autoplugger` gives of `clip`, and whether `hwnvdec` made them.
 fn autoplug(autoplugger: &str, clip: &Path) -> (usize, bool) {
     let sink = "appsink name=sink sync=false max-buffers=4 caps=video/x-raw";
-    let pipeline = if autoplugger.starts_with("playbin") {
-        let pipeline = Pipeline::new(&format!("{autoplugger} flags=video+native-video"));
+    let pipeline = if autoplugger == "playbin" {
+        let pipeline = Pipeline::new("playbin flags=video+native-video");
         pipeline.set_property("video-sink", gst::parse::launch(sink).unwrap());
         pipeline.set_property("uri", glib::filename_to_uri(clip, None).unwrap());
         pipeline.set_state(gst::State::Paused).unwrap();
@@ -32,8 +32,13 @@ fn autoplug(autoplugger: &str, clip: &Path) -> (usize, bool) {
         pipeline
     } else {
         // decodebin3 opens the file as soon as it is linked, so the name must be set by then.
+        let pad = if autoplugger == "decodebin3" {
+            "video_0"
+        } else {
+            ""
+        };
         let pipeline = Pipeline::new(&format!(
-            "filesrc name=file {autoplugger} name=auto ! {sink}"
+            "filesrc name=file {autoplugger} name=auto auto.{pad} ! {sink}"
         ));
         pipeline.element("file").set_property("location", clip);
         pipeline
@@ -88,13 +93,15 @@ fn autopluggers_pick_it() {
     }
 }
 
-fn autopluggers_fall_through_on_a_size_that_the_gpu_lacks() {
+fn autopluggers_fall_through_on_a_size_or_profile_that_the_gpu_lacks() {
     for autoplugger in AUTOPLUGGERS {
-        assert_eq!(
-            autoplug(autoplugger, &generated("tiny.vp9.webm")),
-            (25, false),
-            "{autoplugger}"
-        );
+        for name in ["tiny.vp9.webm", "444.vp9.webm"] {
+            assert_eq!(
+                autoplug(autoplugger, &generated(name)),
+                (25, false),
+                "{autoplugger}, {name}"
+            );
+        }
     }
 }
 

@@ -43,6 +43,12 @@ const RECIPES: &[(&str, &str, &str, &str)] = &[
         X264,
         " -vf setsar=4/3 -colorspace bt709",
     ),
+    (
+        "tabled.h264.mkv",
+        SHORT,
+        X264,
+        " -tune zerolatency -maxrate 300k -bufsize 300k -x264-params cqm4=6,9,12,15,9,12,15,18,12,15,18,21,15,18,21,24:nal-hrd=vbr:interlaced=1:chromaloc=1:overscan=show",
+    ),
     ("deep.h264.mp4", SHORT, X264, " -pix_fmt yuv422p10le"),
     (
         "open.h265.mp4",
@@ -124,6 +130,12 @@ const RECIPES: &[(&str, &str, &str, &str)] = &[
     ("odd.vp9.webm", SHORT, VP9, " -vf scale=321:181"),
     ("420p12.vp9.webm", SHORT, VP9, " -pix_fmt yuv420p12le"),
     ("tiny.vp9.webm", "testsrc2=s=96x64:r=25:d=1", VP9, ""),
+    (
+        "444.vp9.webm",
+        "testsrc2=s=320x180:r=25:d=1",
+        VP9,
+        " -pix_fmt yuv444p",
+    ),
     (
         "plain.av1.mkv",
         SHORT,

@@ -11,6 +11,7 @@ use super::{Decoding, parsed};
 pub fn add(suite: &mut Decoding) {
     suite.on_gpu(without_b_frames_each_frame_comes_out_before_the_next_goes_in);
     suite.on_gpu(with_b_frames_the_latency_is_the_delay);
+    suite.on_gpu(frames_of_any_size_go_straight_to_system_memory);
     suite.on_gpu(stalling_or_restarting_one_stream_costs_another_no_frame);
 }
 
@@ -80,6 +81,24 @@ fn with_b_frames_the_latency_is_the_delay() {
         }
         assert_same(name, &found, &reference(&generated(name))[..148]);
     }
+}
+
+fn frames_of_any_size_go_straight_to_system_memory() {
+    let clip = generated("odd.vp9.webm");
+    let (caps, buffers) = parsed(&clip, "parsebin");
+    let mut harness = harness(&caps);
+    let decode = |buffer| {
+        harness.push(buffer).unwrap();
+        pull(&mut harness)
+    };
+    let found: Vec<_> = buffers.into_iter().map(decode).collect();
+    assert_same("odd size", &found, &reference(&clip));
+
+    // Only the first frame, decoded before downstream was asked, has been in a frame on the GPU.
+    let decoder = harness.find_element("hwnvdec").unwrap();
+    let bytes = |route| gst_hw_tests::stat(&decoder, &format!("bytes-{route}"));
+    assert_eq!(bytes("downloaded"), 50 * bytes("copied-on-device"));
+    assert_eq!(bytes("copied-on-host"), 0);
 }
 
 fn stalling_or_restarting_one_stream_costs_another_no_frame() {

@@ -1,6 +1,7 @@
 //! `hwnvdec` on a GPU, against FFmpeg's software decoders, and its absence without one.
 
 mod absent;
+mod bitstream;
 mod clips;
 mod damage;
 mod exact;
@@ -21,6 +22,7 @@ use gst_hw_tests::{Pipeline, Suite};
 const ENGINES: [&str; 2] = ["max-engines=1", "min-engines=16"];
 
 pub fn add(suite: &mut Suite) {
+    bitstream::add(suite);
     let present = suite.devices().iter().any(|device| device.api == Api::Cuda);
     let suite = &mut Decoding { suite, present };
     absent::add(suite);

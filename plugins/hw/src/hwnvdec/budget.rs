@@ -11,6 +11,12 @@ const FRACTION: u64 = 4;
 /// A second session on an engine fills the first one's pauses; a third only takes memory.
 const SESSIONS_PER_ENGINE: usize = 2;
 
+/// What no decoder may exceed, whatever it was granted. Other pipelines and processes keep budgets
+/// of their own, and while each stays below this, some memory is always left.
+pub fn ceiling(capacity: &Capacity) -> u64 {
+    capacity.free_bytes / 2
+}
+
 #[derive(Default)]
 pub struct Budget(Mutex<Ledger>);
 
@@ -55,9 +61,7 @@ impl Share {
             ledger.total = capacity.free_bytes / FRACTION;
         }
         let common = self.bytes + ledger.total.saturating_sub(ledger.used);
-        // Other processes may have taken memory since the total was set.
-        let present = self.bytes + capacity.free_bytes / 2;
-        let allowed = self.max_bytes.unwrap_or(common).min(present);
+        let allowed = self.max_bytes.unwrap_or(common).min(ceiling(capacity));
         let bytes = wanted.min(allowed).max(self.bytes);
 
         let all_sessions = ledger.sessions - self.sessions + sessions;

@@ -176,15 +176,19 @@ fn has_supported_tools(codec: Codec, profile: &str, fields: &gst::StructureRef) 
     }
 }
 
+/// GStreamer's defaults for frames of this size and pixel format.
+pub fn usual_info(format: &Format) -> Result<VideoInfo> {
+    let info = VideoInfo::builder(format.pixels, format.width, format.height).build();
+    info.map_err(|cause| Error::BadFrame(cause.to_string()))
+}
+
 /// Describes the frames. The `input` caps know best, as a container or an application may correct
 /// the bitstream, and the bitstream's `format` fills in what they leave out.
 pub fn describe(input: &gst::CapsRef, given: &VideoInfo, format: &Format) -> Result<VideoInfo> {
     let has = |field| input.structure(0).is_some_and(|s| s.has_field(field));
     let unless_given =
         |field, found: Option<_>, given| found.filter(|_| !has(field)).unwrap_or(given);
-    let usual = VideoInfo::builder(format.pixels, format.width, format.height);
-    let failed = |cause: glib::BoolError| Error::BadFrame(cause.to_string());
-    let usual = usual.build().map_err(failed)?;
+    let usual = usual_info(format)?;
 
     let sources = [
         format.colorimetry,
@@ -220,7 +224,7 @@ pub fn describe(input: &gst::CapsRef, given: &VideoInfo, format: &Format) -> Res
         .multiview_mode_if(given.multiview_mode(), has("multiview-mode"))
         .multiview_flags(given.multiview_flags())
         .build()
-        .map_err(failed)
+        .map_err(|cause| Error::BadFrame(cause.to_string()))
 }
 
 /// Each part from the last of `sources` that knows it. An untagged stream stays untagged.

@@ -197,6 +197,10 @@ impl Emitter {
         {
             output.read_allocation(answer);
         }
+        self.shared
+            .engines
+            .sessions()
+            .set_bound_for_host(kind == MemoryKind::System);
         Ok(Some(Negotiated {
             input,
             format,

@@ -248,6 +248,10 @@ impl Engines {
         }
     }
 
+    pub fn sessions(&self) -> &dyn Sessions {
+        &*self.sessions
+    }
+
     pub fn usage(&self) -> Usage {
         self.state.lock().usage
     }
@@ -423,7 +427,12 @@ impl Engines {
     fn deliver(&self, state: &mut State, piece: PieceId, out: &mut Vec<Outcome>) {
         if !out.is_empty() {
             state.scheduler.deliver(piece, out.drain(..));
-            state.usage.peak_bytes = state.usage.peak_bytes.max(state.scheduler.held_bytes());
+            let held = state.scheduler.held_bytes();
+            state.usage.peak_bytes = state.usage.peak_bytes.max(held);
+            state
+                .governor
+                .watch_memory(held, || self.sessions.capacity());
+            self.apply_limits(state);
             self.for_taker.notify_all();
         }
     }

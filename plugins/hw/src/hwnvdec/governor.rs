@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::budget::Share;
+use super::budget::{self, Share};
 use super::scheduler::Limits;
 use super::session::Capacity;
 
@@ -16,6 +16,9 @@ const TOLERANCE: u32 = 20;
 const SURPLUS: Duration = Duration::from_secs(5);
 /// A pause is not work, so one frame counts for this much at most.
 const LONGEST_FRAME: Duration = Duration::from_millis(250);
+
+/// The GPU's free memory is looked at each time the waiting frames have grown by this much.
+const WATCH_STEP: u64 = 64 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Demand {
@@ -32,6 +35,8 @@ pub struct Governor {
     limits: Limits,
     /// What the sessions beyond the first take, each.
     session_bytes: u64,
+    /// What the waiting frames took when free memory was last looked at.
+    watched: u64,
     starved: Duration,
     sated: Duration,
 }
@@ -44,6 +49,7 @@ impl Governor {
             max_engines,
             limits: Limits::ONE_ENGINE,
             session_bytes: 0,
+            watched: 0,
             starved: Duration::ZERO,
             sated: Duration::ZERO,
         }
@@ -111,6 +117,20 @@ impl Governor {
         }
     }
 
+    /// Stops the `held` bytes of waiting frames from growing if others have taken the memory.
+    pub fn watch_memory(&mut self, held: u64, capacity: impl FnOnce() -> Option<Capacity>) {
+        if held < self.watched + WATCH_STEP || held >= self.limits.bytes {
+            return;
+        }
+        self.watched = held;
+        if capacity().is_some_and(|capacity| held > budget::ceiling(&capacity)) {
+            self.settle_for(Limits {
+                bytes: held,
+                ..self.limits
+            });
+        }
+    }
+
     pub fn give_one_back(&mut self) {
         self.shrink(self.limits.engines - 1);
     }
@@ -122,9 +142,14 @@ impl Governor {
             1 => 0,
             _ => self.limits.bytes / self.limits.engines as u64 * engines as u64,
         };
-        self.limits = Limits { engines, bytes };
-        let sessions = (engines as u64 - 1) * self.session_bytes;
-        self.share.shrink(engines, sessions + bytes);
+        self.settle_for(Limits { engines, bytes });
+        self.watched = 0;
+    }
+
+    fn settle_for(&mut self, limits: Limits) {
+        self.limits = limits;
+        let sessions = (limits.engines as u64 - 1) * self.session_bytes;
+        self.share.shrink(limits.engines, sessions + limits.bytes);
     }
 
     /// Stays at `engines` for good, as the GPU would not give more.

@@ -21,6 +21,8 @@ mod scheduler;
 mod session;
 mod splitter;
 mod stream;
+#[cfg(test)]
+mod tests;
 
 use std::sync::LazyLock;
 

@@ -139,6 +139,9 @@ pub trait Sessions: Send + Sync {
     /// Known once a picture has been decoded.
     fn capacity(&self) -> Option<Capacity>;
 
+    /// Says whether downstream takes the frames in system memory.
+    fn set_bound_for_host(&self, _for_host: bool) {}
+
     /// Frees the frames that are kept for reuse.
     fn trim(&self);
 }

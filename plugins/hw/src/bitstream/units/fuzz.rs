@@ -24,4 +24,4 @@ pub fn stream(data: &[u8]) {
     }
 }
 
-pub(super) const CUT: &[u8] = b"CUT!";
+pub const CUT: &[u8] = b"CUT!";

@@ -16,13 +16,14 @@ use self::format::{Geometry, Support};
 pub use self::library::FILE_NAME as LIBRARY;
 use self::library::library;
 use super::budget::Budget;
-use super::caps::Needs;
+use super::caps::{self, Needs};
 use super::scheduler::FREE_FRAMES;
-use super::session::{Capacity, Gpu, Session, Sessions};
+use super::session::{Capacity, Format, Gpu, Session, Sessions};
 use crate::device::cuda::{self, cu};
 use crate::device::{Api, Binding, Device};
 use crate::error::{Error, Result};
-use crate::memory::{Pool, Residence, Stats};
+use crate::memory::{Layout, Pool, Residence, Stats};
+use crate::transfer::Frame;
 
 pub fn is_installed() -> bool {
     library().is_ok()
@@ -84,6 +85,28 @@ struct Common {
     device: Arc<Device>,
 }
 
+impl Common {
+    /// An empty frame for a picture to be copied into.
+    fn new_frame(&self, format: &Format) -> Result<Frame> {
+        let (pixels, width, height) = (format.pixels, format.width, format.height);
+        let pool = self.pool.lock().clone();
+        let (device, layout) = match pool.residence() {
+            Residence::Device(device) => (
+                Some(device.clone()),
+                Layout::aligned(pixels, width, height)?,
+            ),
+            // This is the one layout that every downstream reads.
+            _ => (None, Layout::of(&caps::usual_info(format)?)?),
+        };
+        Ok(Frame::new(pool.take(layout.size())?, device, layout))
+    }
+
+    fn replace_pool(&self, residence: Residence) {
+        let _freed_outside_the_lock =
+            std::mem::replace(&mut *self.pool.lock(), Pool::new(residence));
+    }
+}
+
 impl Sessions for Arc<Common> {
     fn open(&self) -> Result<Box<dyn Session>> {
         let latest = *self.latest.lock();
@@ -112,8 +135,19 @@ impl Sessions for Arc<Common> {
         })
     }
 
+    /// A live stream's frames never wait for their turn, so they need no stop in GPU memory.
+    fn set_bound_for_host(&self, for_host: bool) {
+        let residence = match for_host && self.live {
+            true => Residence::Pinned(self.device.clone()),
+            false => Residence::Device(self.device.clone()),
+        };
+        if *self.pool.lock().residence() != residence {
+            self.replace_pool(residence);
+        }
+    }
+
     fn trim(&self) {
-        let empty = Pool::new(Residence::Device(self.device.clone()));
-        let _freed_outside_the_lock = std::mem::replace(&mut *self.pool.lock(), empty);
+        let residence = self.pool.lock().residence().clone();
+        self.replace_pool(residence);
     }
 }

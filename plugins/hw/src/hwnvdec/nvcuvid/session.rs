@@ -17,8 +17,7 @@ use crate::device::{Address, Queue, Rows, cuda};
 use crate::error::{Error, Result};
 use crate::hwnvdec::CAT;
 use crate::hwnvdec::session::{self, Format, FrameId, Integrity, Outcome, Picture, Track};
-use crate::memory::{Access, Layout, Plane, Rect, Route, Work};
-use crate::transfer::Frame;
+use crate::memory::{Access, Plane, Rect, Route, Work};
 
 /// Pictures that stay queued on the engine while we wait for an earlier one, so that it never idles.
 pub const PIPELINE_DEPTH: usize = 2;
@@ -147,15 +146,8 @@ impl Receiver {
         let (Some(decoder), Some((format, visible))) = (&mut self.decoder, self.format) else {
             return Ok(None);
         };
-        let Common {
-            device,
-            stats,
-            pool,
-            ..
-        } = &*self.common;
-        let layout = Layout::aligned(format.pixels, format.width, format.height)?;
-        let pool = pool.lock().clone();
-        let frame = Frame::new(pool.take(layout.size())?, Some(device.clone()), layout);
+        let Common { device, stats, .. } = &*self.common;
+        let frame = self.common.new_frame(&format)?;
 
         let geometry = *decoder.geometry();
         let stream = (&*self.queue as &dyn Any).downcast_ref::<cuda::Stream>();
@@ -164,22 +156,34 @@ impl Receiver {
         let source = geometry.mapped(mapped.pitch)?.cropped(visible);
 
         let mut work = Work::new(device, &mut *self.queue);
-        let target = work.buffer(&frame.block, Access::Write)?;
+        let (target, route) = match frame.device {
+            Some(_) => (
+                Address::Device(work.buffer(&frame.block, Access::Write)?),
+                Route::OnDevice,
+            ),
+            None => (
+                Address::Host(work.host(&frame.block, Access::Write)?),
+                Route::Download,
+            ),
+        };
         for (from, to) in source.planes.iter().zip(&frame.layout.planes) {
             let rows = |base, plane: &Plane| Rows {
-                base: Address::Device(base),
+                base,
                 offset: plane.offset,
                 stride: plane.stride,
             };
             // SAFETY: `visible` lies within the surface, which the decoder keeps until the queue
             // has drained. The block has the frame's layout, and lives until the work's fence.
             unsafe {
-                work.queue()
-                    .copy(rows(mapped.address, from), rows(target, to), to.extent)?
+                work.queue().copy(
+                    rows(Address::Device(mapped.address), from),
+                    rows(target, to),
+                    to.extent,
+                )?
             };
         }
         work.finish()?;
-        stats.count(Route::OnDevice, frame.layout.pixel_bytes());
+        stats.count(route, frame.layout.pixel_bytes());
 
         self.tainted &= !showing.is_start;
         let integrity = match mapped.is_damaged() {

@@ -261,3 +261,6 @@ impl Surfaces {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

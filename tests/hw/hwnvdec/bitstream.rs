@@ -1,0 +1,249 @@
+//! What the bitstream reader makes of real encoders' streams. None of this needs a GPU.
+
+use fastrand::Rng;
+use gst_hw_tests::{Suite, rounds};
+use gsthw::bitstream::nal::Framing;
+use gsthw::bitstream::units::{Codec, Order, Part, Reader, Role, Unit, fuzz};
+
+use super::clips::generated;
+use super::fields::{Coding, synthesize};
+use super::parsed;
+
+const CLIPS: [(Codec, &str); 9] = [
+    (Codec::H264, "tabled.h264.mkv"),
+    (Codec::H265, "open.h265.mkv"),
+    (Codec::Vp8, "hidden.vp8.webm"),
+    (Codec::Vp9, "repeats.vp9.webm"),
+    (Codec::Av1, "plain.av1.mkv"),
+    (Codec::Mpeg1, "open.mpeg1.mkv"),
+    (Codec::Mpeg2, "open.mpeg2.ts"),
+    (Codec::Mpeg4, "open.mpeg4.mp4"),
+    (Codec::Jpeg, "420.mjpeg"),
+];
+
+pub fn add(suite: &mut Suite) {
+    suite.test(starts_are_the_keyframes_and_leading_pictures_are_shown_before_them);
+    suite.test(only_clean_starts_allow_a_cut);
+    suite.test(parameter_sets_sent_once_reach_every_start);
+    suite.test(both_framings_give_the_same_pictures);
+    suite.test(streams_without_b_frames_are_known_as_such);
+    suite.test(fields_are_paired);
+    suite.test(vp9_repeats_a_slot_that_has_been_stored);
+    suite.test(mutated_streams_never_panic);
+}
+
+fn load(name: &str) -> (gst::Caps, Vec<gst::Buffer>) {
+    let parser = match name.rsplit('.').next() {
+        Some("mjpeg") => "jpegparse",
+        // vp9parse flags a repeated frame as a keyframe.
+        Some("webm") => "matroskademux",
+        _ => "parsebin",
+    };
+    parsed(&generated(name), parser)
+}
+
+fn configuration(caps: &gst::Caps) -> (Framing, Vec<u8>) {
+    let fields = caps.structure(0).unwrap();
+    let codec_data = fields.get::<gst::Buffer>("codec_data").unwrap_or_default();
+    (
+        Framing::from_caps(fields),
+        codec_data.map_readable().unwrap().to_vec(),
+    )
+}
+
+fn read(codec: Codec, (caps, buffers): &(gst::Caps, Vec<gst::Buffer>)) -> Vec<Unit> {
+    let (mut reader, (framing, codec_data)) = (Reader::new(codec), configuration(caps));
+    reader.configure(framing, &codec_data);
+    let read = |buffer: &gst::Buffer| reader.read(&buffer.map_readable().unwrap()).unwrap();
+    buffers.iter().map(read).collect()
+}
+
+fn starts_are_the_keyframes_and_leading_pictures_are_shown_before_them() {
+    for (codec, name) in CLIPS.into_iter().chain([(Codec::H265, "closed.h265.mp4")]) {
+        let stream = load(name);
+        let mut start = None;
+        for (index, (unit, buffer)) in read(codec, &stream).iter().zip(&stream.1).enumerate() {
+            let is_key = !buffer.flags().contains(gst::BufferFlags::DELTA_UNIT);
+            assert_eq!(unit.role.is_start(), is_key, "{name}, unit {index}");
+            start = if is_key { buffer.pts() } else { start };
+            let is_early = buffer.pts().is_some() && buffer.pts() < start;
+            // RADL pictures are shown early too, but need nothing from before.
+            if name != "closed.h265.mp4" {
+                assert_eq!(unit.role == Role::Leading, is_early, "{name}, unit {index}");
+            } else {
+                assert_eq!(unit.role == Role::Bridge, is_early, "{name}, unit {index}");
+            }
+        }
+    }
+}
+
+fn only_clean_starts_allow_a_cut() {
+    let later_starts = |codec, name| {
+        let roles = read(codec, &load(name))
+            .into_iter()
+            .skip(1)
+            .map(|unit| unit.role);
+        let mut roles: Vec<_> = roles.filter(|role| role.is_start()).collect();
+        roles.dedup();
+        roles
+    };
+    assert_eq!(later_starts(Codec::H264, "closed.h264.mp4"), [Role::Closed]);
+    assert_eq!(
+        later_starts(Codec::H264, "open.h264.mkv"),
+        [Role::Entry { settle: 0 }]
+    );
+    assert!(matches!(
+        later_starts(Codec::H264, "refresh.h264.mkv")[..],
+        [Role::Entry { settle: 1.. }]
+    ));
+    assert_eq!(later_starts(Codec::H265, "closed.h265.mp4"), [Role::Closed]);
+    assert_eq!(later_starts(Codec::H265, "open.h265.mp4"), [Role::Open]);
+    assert_eq!(later_starts(Codec::Mpeg2, "open.mpeg2.ts"), [Role::Open]);
+}
+
+fn parameter_sets_sent_once_reach_every_start() {
+    let byte_stream = "h265parse ! video/x-h265,stream-format=byte-stream,alignment=au";
+    let units = read(Codec::H265, &parsed(&generated("once.h265"), byte_stream));
+    let sets = &units[0].headers_after;
+    assert!(
+        units[0].headers_before.is_empty() && units[0].data.starts_with(sets) && sets.len() > 50
+    );
+    assert!(
+        units[1..]
+            .iter()
+            .all(|unit| unit.headers_before == *sets && !unit.data.starts_with(sets))
+    );
+}
+
+fn both_framings_give_the_same_pictures() {
+    for (codec, name, parser) in [
+        (Codec::H264, "closed.h264.mp4", "h264parse ! video/x-h264"),
+        (Codec::H265, "open.h265.mp4", "h265parse ! video/x-h265"),
+    ] {
+        let converter = format!("qtdemux ! {parser},stream-format=byte-stream,alignment=au");
+        let [stored, converted] =
+            ["qtdemux", &converter].map(|chain| read(codec, &parsed(&generated(name), chain)));
+        assert_eq!((stored.len(), converted.len()), (150, 150));
+        assert!(!stored[0].headers_before.is_empty());
+        for (stored, converted) in stored.iter().zip(&converted) {
+            assert_eq!(
+                (stored.role, &stored.headers_after),
+                (converted.role, &converted.headers_after)
+            );
+            assert!(
+                converted
+                    .data
+                    .ends_with(&stored.data[stored.data.len() - 12..])
+            );
+        }
+    }
+}
+
+fn streams_without_b_frames_are_known_as_such() {
+    for (codec, name, order) in [
+        (Codec::H264, "instant.h264.mkv", Order::Coded),
+        // This one says so only at the very end of a sequence header that has every option.
+        (Codec::H264, "tabled.h264.mkv", Order::Coded),
+        (Codec::H264, "closed.h264.mp4", Order::Stated),
+        (Codec::Mpeg4, "instant.mpeg4.mkv", Order::Coded),
+        (Codec::Mpeg4, "open.mpeg4.mp4", Order::Stated),
+    ] {
+        assert!(
+            read(codec, &load(name))
+                .iter()
+                .all(|unit| unit.order == order),
+            "{name}"
+        );
+    }
+    let camera = synthesize(Coding::Frames, 1);
+    assert_eq!(
+        read(Codec::H264, &(camera.caps, camera.buffers))[0].order,
+        Order::Unstated
+    );
+}
+
+fn fields_are_paired() {
+    let parts = |coding| {
+        let stream = synthesize(coding, 2);
+        let units = read(Codec::H264, &(stream.caps, stream.buffers)).into_iter();
+        units
+            .map(|unit| {
+                (
+                    unit.part,
+                    unit.role.is_start(),
+                    unit.second_field_at.is_some(),
+                )
+            })
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(
+        parts(Coding::Fields),
+        [
+            (Part::FirstField, true, false),
+            (Part::SecondField, false, false)
+        ]
+        .repeat(2)
+    );
+    assert_eq!(parts(Coding::FieldPairs), [(Part::Frame, true, true); 2]);
+    assert_eq!(parts(Coding::Frames), [(Part::Frame, true, false); 2]);
+}
+
+fn vp9_repeats_a_slot_that_has_been_stored() {
+    let (mut since_keyframe, mut repeats) = (0, 0);
+    for unit in read(Codec::Vp9, &load("repeats.vp9.webm")) {
+        for &mask in &unit.slots.stores {
+            since_keyframe = if mask == 0xff {
+                0
+            } else {
+                since_keyframe | mask
+            };
+        }
+        if let Some(slot) = unit.slots.shows {
+            assert_eq!(since_keyframe >> slot & 1, 1);
+            repeats += 1;
+        }
+    }
+    assert!(repeats > 10, "{repeats}");
+}
+
+fn mutated_streams_never_panic() {
+    for (codec, name) in CLIPS {
+        let (caps, buffers) = load(name);
+        let (framing, codec_data) = configuration(&caps);
+        let choices = [
+            Codec::ALL.iter().position(|&other| other == codec).unwrap() as u8,
+            if let Framing::Length(size) = framing {
+                size as u8
+            } else {
+                0
+            },
+        ];
+        for seed in 0..rounds(3000) {
+            let rng = &mut Rng::with_seed(seed);
+            let mut parts = vec![codec_data.clone()];
+            parts.extend(
+                buffers[..4]
+                    .iter()
+                    .map(|buffer| buffer.map_readable().unwrap().to_vec()),
+            );
+            for _ in 0..rng.usize(1..12) {
+                let part = &mut parts[rng.usize(..5)];
+                // Headers are at the start, but VP9's index is at the end.
+                let near = rng.usize(..part.len().clamp(1, 80));
+                let at = if rng.u8(..8) == 0 {
+                    part.len().saturating_sub(near + 1)
+                } else {
+                    near
+                };
+                match rng.u8(..8) {
+                    0 => part.truncate(at),
+                    kind => part
+                        .get_mut(at)
+                        .into_iter()
+                        .for_each(|b| *b = if kind == 1 { 0 } else { rng.u8(..) }),
+                }
+            }
+            fuzz::stream(&[&choices[..], &parts.join(fuzz::CUT)].concat());
+        }
+    }
+}
