@@ -59,7 +59,7 @@ impl Decoding<'_> {
 
 /// A pipeline that reads `clip` into `rest`.
 fn reading(clip: &Path, rest: &str) -> Pipeline {
-    let pipeline = Pipeline::new(&format!("filesrc name=file ! {rest}"));
+    let pipeline = Pipeline::isolated(&format!("filesrc name=file ! {rest}"));
     pipeline.element("file").set_property("location", clip);
     pipeline
 }
@@ -93,7 +93,7 @@ fn parsed(clip: &Path, parser: &str) -> (gst::Caps, Vec<gst::Buffer>) {
 
 /// A pipeline that pushes `buffers` through `dec` as if from a file, and then ends.
 fn replaying(caps: &gst::Caps, buffers: &[gst::Buffer], properties: &str) -> Pipeline {
-    let pipeline = Pipeline::new(&format!(
+    let pipeline = Pipeline::isolated(&format!(
         "appsrc name=src format=time max-bytes=0 ! hwnvdec name=dec {properties} \
          ! appsink name=sink sync=false max-buffers=4"
     ));

@@ -7,8 +7,6 @@ use anyhow::{Context, Result, ensure};
 use gst_hw_tests::Picture;
 use gst_video::VideoFormat;
 
-/// Frames between keyframes. Every frame whose number is a multiple of it is the same picture.
-pub const GOP: u64 = 48;
 pub const PQ: &str = "bt2100-pq";
 
 pub struct Clip {
@@ -16,6 +14,8 @@ pub struct Clip {
     pub size: (u32, u32),
     /// What a decoder gives.
     pub format: VideoFormat,
+    /// Frames between keyframes. Every frame whose number is a multiple of it is the same picture.
+    pub gop: u64,
     encoder: &'static str,
     kbit_per_second: u32,
     /// The long file's length, enough for every engine of a large GPU.
@@ -38,6 +38,7 @@ const fn clip(
         name,
         size,
         format,
+        gop: 48,
         encoder,
         kbit_per_second,
         groups,
@@ -45,6 +46,10 @@ const fn clip(
 }
 
 pub const HEVC_4K: Clip = clip("hevc-4k.mp4", (3840, 2160), "libx265", 28_000, 200);
+pub const HEVC_4K_LONG_GOP: Clip = Clip {
+    gop: 250,
+    ..clip("hevc-4k-250.mp4", (3840, 2160), "libx265", 14_000, 60)
+};
 pub const H264_1080P: Clip = clip("h264-1080p.mp4", (1920, 1080), "libx264", 7_000, 600);
 pub const HEVC_1080P: Clip = clip("hevc-1080p.mp4", (1920, 1080), "libx265", 7_000, 700);
 /// With no B-frames.
@@ -74,9 +79,15 @@ impl Clips {
     }
 
     pub fn make_all(&self) -> Result<()> {
-        let mut clips = [HEVC_4K, H264_1080P, HEVC_1080P, LIVE_1080P]
-            .into_iter()
-            .chain(OTHERS);
+        let mut clips = [
+            HEVC_4K,
+            HEVC_4K_LONG_GOP,
+            H264_1080P,
+            HEVC_1080P,
+            LIVE_1080P,
+        ]
+        .into_iter()
+        .chain(OTHERS);
         clips.try_for_each(|clip| self.short(&clip).map(drop))
     }
 
@@ -93,6 +104,7 @@ impl Clips {
             _ => "-deadline realtime -cpu-used 8 -pix_fmt yuv420p",
         };
         let Clip {
+            gop,
             encoder,
             kbit_per_second: rate,
             ..
@@ -103,7 +115,7 @@ impl Clips {
             ""
         };
         let rate = format!("-b:v {rate}k -maxrate {rate}k -bufsize {rate}k");
-        let options = format!("-frames:v {GOP} -g {GOP} -c:v {encoder} {rate} {tuning} {live}");
+        let options = format!("-frames:v {gop} -g {gop} -c:v {encoder} {rate} {tuning} {live}");
         self.make(
             self.folder.join(clip.name),
             "-f lavfi",

@@ -10,7 +10,7 @@ use gst_hw_meta::frame::DeviceMemory;
 use gst_hw_tests::{Picture, Pipeline, harness};
 use parking_lot::Mutex;
 
-use crate::clips::GOP;
+use crate::clips::{Clip, Clips};
 use crate::meter::{self, Counter, Rate};
 
 /// Sources go round this many copies of their picture, which is more than any cache holds.
@@ -25,9 +25,24 @@ pub enum Memory {
 }
 
 pub enum Source {
-    File(PathBuf),
+    /// With the number of frames after which it repeats.
+    File(PathBuf, u64),
     /// A frame, repeated for ever. Its buffer's metas go with each copy.
     Raw(gst::Sample, Memory),
+}
+
+impl Source {
+    pub fn file(clips: &Clips, clip: &Clip) -> Result<Self> {
+        Ok(Self::File(clips.long(clip)?, clip.gop))
+    }
+
+    /// How often a frame is kept for checking.
+    fn period(&self) -> u64 {
+        match self {
+            Self::File(_, gop) => *gop,
+            Self::Raw(..) => 48,
+        }
+    }
 }
 
 /// A stream's first frame, and its latest with the same picture.
@@ -51,7 +66,7 @@ pub fn sample(picture: &Picture, colorimetry: &str) -> gst::Sample {
 impl Run {
     /// Builds one pipeline with `streams` unlinked copies of `chain`, and plays it.
     pub fn start(source: &Source, chain: &str, streams: usize, is_paced: bool) -> Result<Self> {
-        let first = if matches!(source, Source::File(_)) {
+        let first = if matches!(source, Source::File(..)) {
             "filesrc"
         } else {
             "appsrc format=time"
@@ -65,7 +80,7 @@ impl Run {
         let (mut counters, mut kept) = (Vec::new(), Vec::new());
         for n in 0..streams {
             match source {
-                Source::File(path) => pipeline
+                Source::File(path, _) => pipeline
                     .element(&format!("in{n}"))
                     .set_property("location", path),
                 Source::Raw(sample, memory) => {
@@ -98,8 +113,9 @@ impl Run {
             .enumerate()
         {
             let sink = pipeline.get(&format!("out{n}"));
+            let period = source.period();
             std::thread::spawn(move || {
-                let cause = consume(&sink, &counter, &kept).err();
+                let cause = consume(&sink, &counter, &kept, period).err();
                 counter
                     .end(cause.map_or("the clip is too short".into(), |cause| cause.to_string()));
             });
@@ -137,7 +153,12 @@ fn take_strides(sink: &gst_app::AppSink) {
     });
 }
 
-fn consume(sink: &gst_app::AppSink, counter: &Counter, kept: &Mutex<Kept>) -> Result<()> {
+fn consume(
+    sink: &gst_app::AppSink,
+    counter: &Counter,
+    kept: &Mutex<Kept>,
+    period: u64,
+) -> Result<()> {
     for (number, sample) in (0..).zip(std::iter::from_fn(|| sink.pull_sample().ok())) {
         let buffer = sample.buffer().context("an empty sample")?;
         match DeviceMemory::of(buffer) {
@@ -147,7 +168,7 @@ fn consume(sink: &gst_app::AppSink, counter: &Counter, kept: &Mutex<Kept>) -> Re
             None => drop(buffer.map_readable()?),
         }
         counter.reach(number + 1);
-        if number % GOP == 0 {
+        if number % period == 0 {
             kept.lock()[usize::from(number > 0)] = Some(sample);
         }
     }

@@ -108,7 +108,7 @@ impl Job {
         let (source, mut chain) = match self.memory {
             Some(memory) => (Source::Raw(sample(&still, PQ), memory), vec![]),
             None => (
-                Source::File(bench.clips.long(&self.clip)?),
+                Source::file(&bench.clips, &self.clip)?,
                 vec!["parsebin", "hwnvdec"],
             ),
         };
@@ -152,7 +152,7 @@ impl Job {
             && !bench.peers.is_empty()
         {
             let (source, chain) = (
-                Source::File(bench.clips.long(&self.clip)?),
+                Source::file(&bench.clips, &self.clip)?,
                 format!("parsebin ! {decoder} ! {caps}"),
             );
             let run = Run::start(&source, &chain, self.streams, false);

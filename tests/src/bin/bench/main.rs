@@ -2,6 +2,7 @@
 
 mod check;
 mod clips;
+mod engines;
 mod ffmpeg;
 mod gstreamer;
 mod jobs;
@@ -19,7 +20,7 @@ use clips::Clips;
 #[derive(Parser)]
 #[command(about = "Measures the hw plugin beside the peers that are installed")]
 struct Options {
-    /// J1 to J8, wide, decode, launch, streams, response, or clips (which only makes the clips)
+    /// J1 to J8, wide, decode, engines, live, launch, streams, response, or clips (only makes them)
     #[arg(default_values = ["J1", "J2", "J3", "J4", "J5", "J6", "J7", "J8"])]
     names: Vec<String>,
     /// Where the generated clips are kept between runs
@@ -66,6 +67,8 @@ fn main() -> Result<()> {
             "clips" => bench.clips.make_all(),
             "wide" => wide::tone_mapping(&bench),
             "decode" => wide::decoding(&bench),
+            "engines" => engines::parallel(&bench),
+            "live" => engines::live(&bench),
             "launch" => wide::launch(&bench),
             "streams" => wide::streams(&bench),
             "response" => response::run(&bench),

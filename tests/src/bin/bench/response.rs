@@ -89,7 +89,7 @@ fn live_latency(bench: &Bench) -> Result<()> {
 }
 
 fn waiting(bench: &Bench) -> Result<()> {
-    let source = Source::File(bench.clips.long(&HEVC_4K)?);
+    let source = Source::file(&bench.clips, &HEVC_4K)?;
     let chain = format!("parsebin ! hwnvdec ! cltonemap ! {TO_SYSTEM}");
     let run = Run::start(&source, &chain, 1, true)?;
     let rate = run.measure(bench.window)?;

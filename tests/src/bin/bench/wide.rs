@@ -126,7 +126,7 @@ pub fn decoding(bench: &Bench) -> Result<()> {
     println!("\nhwnvdec: frames a second, and the cost of a pixel beside the first row's");
     let mut first = None;
     for clip in [HEVC_4K, HEVC_1080P, H264_1080P].into_iter().chain(OTHERS) {
-        let source = Source::File(bench.clips.long(&clip)?);
+        let source = Source::file(&bench.clips, &clip)?;
         let run = Run::start(
             &source,
             "parsebin ! hwnvdec ! video/x-raw(memory:HwCuda)",
@@ -194,7 +194,7 @@ pub fn launch(bench: &Bench) -> Result<()> {
 pub fn streams(bench: &Bench) -> Result<()> {
     ensure!(bench.has_gpu, "needs an NVIDIA GPU");
     println!("\n1080p files decoded and tone-mapped to system memory, in two windows in a row");
-    let source = Source::File(bench.clips.long(&HEVC_1080P)?);
+    let source = Source::file(&bench.clips, &HEVC_1080P)?;
     for streams in [8, 32] {
         let run = Run::start(
             &source,
