@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use cl3::command_queue as raw;
-use opencl3::error_codes::ClError;
+use opencl3::error_codes::{ClError, DLOPEN_RUNTIME_LOAD_FAILED};
 use opencl3::event::{CL_COMPLETE, Event as ClEvent};
 use opencl3::kernel::Kernel;
 use opencl3::types::{CL_NON_BLOCKING, cl_command_queue, cl_event, cl_int, cl_mem};
@@ -73,25 +73,38 @@ impl CommandQueue {
         }
     }
 
-    /// Enqueues a kernel whose arguments are set.
+    /// Enqueues a kernel whose arguments are set. One that `is_last` before a fence supplies that
+    /// fence's event. The others go without, as an event costs about as much as a launch.
     ///
     /// # Safety
     ///
-    /// The kernel must stay within its buffers, and `local` must be as long as `global`.
+    /// The kernel must stay within its buffers.
     pub unsafe fn launch(
         &mut self,
         kernel: &Kernel,
-        global: &[usize],
-        local: Option<&[usize]>,
+        (global, local): ([usize; 3], [usize; 3]),
+        is_last: bool,
     ) -> Result<()> {
-        let (kernel, dimensions) = (kernel.get(), global.len() as u32);
-        let (global, local) = (global.as_ptr(), local.map_or(ptr::null(), <[_]>::as_ptr));
-        // SAFETY: the caller vouches for the kernel and the sizes.
-        self.enqueue("clEnqueueNDRangeKernel", |queue, count, events| unsafe {
-            let origin = ptr::null();
-            raw::enqueue_nd_range_kernel(
-                queue, kernel, dimensions, origin, global, local, count, events,
-            )
+        let wants_event = is_last || self.borrowed;
+        self.enqueue("clEnqueueNDRangeKernel", |queue, count, events| {
+            let mut event = ptr::null_mut();
+            let slot = if wants_event {
+                &raw mut event
+            } else {
+                ptr::null_mut()
+            };
+            let (kernel, origin) = (kernel.get(), ptr::null());
+            let (global, local) = (global.as_ptr(), local.as_ptr());
+            // `cl3`'s own wrapper always asks for an event.
+            let status = cl3::load_library().as_ref().ok().and_then(|loader| {
+                loader.clEnqueueNDRangeKernel(
+                    queue, kernel, 3, origin, global, local, count, events, slot,
+                )
+            });
+            match status.unwrap_or(DLOPEN_RUNTIME_LOAD_FAILED) {
+                0 => Ok(event),
+                status => Err(status),
+            }
         })
     }
 
@@ -109,7 +122,7 @@ impl CommandQueue {
         let event = cl(call, || {
             command(self.queue.raw(), events.len() as u32, list)
         })?;
-        self.last = Some(ClEvent::new(event));
+        self.last = (!event.is_null()).then(|| ClEvent::new(event));
         Ok(())
     }
 
@@ -265,10 +278,13 @@ impl Queue for CommandQueue {
         }
         cl("clFlush", || raw::flush(self.queue.raw()))?;
         let event = self.last.take();
-        Ok(Fence::new(Event {
+        let fence = Fence::new(Event {
             event: event.ok_or_else(|| Error::driver("clFlush", "nothing was enqueued"))?,
             context: self.context.clone(),
-        }))
+        });
+        // Our commands stay in order across fences too, even if the queue would reorder them.
+        self.awaited.extend(self.borrowed.then(|| fence.clone()));
+        Ok(fence)
     }
 
     fn drain(&mut self) {
