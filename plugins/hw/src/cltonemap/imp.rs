@@ -123,6 +123,13 @@ impl Stage for ClToneMap {
     }
 
     fn configure(&self, input_caps: &gst::Caps, output_caps: &gst::Caps) -> Result<bool> {
+        let stated = self.overrides.lock().stated.clone();
+        if let Some(name) = stated.filter(|name| picture::colorimetry_named(name).is_none()) {
+            return Err(Error::Settings(format!(
+                "{INPUT_COLORIMETRY}={name} is unknown; use bt2100-pq, bt2100-hlg, bt2020, bt709, \
+                 bt601 or range:matrix:transfer:primaries"
+            )));
+        }
         let (input, output) = (
             read(&self.corrected(input_caps.clone()))?,
             read(output_caps)?,
@@ -240,17 +247,6 @@ impl BaseTransformImpl for ClToneMap {
     const MODE: BaseTransformMode = BaseTransformMode::NeverInPlace;
     const PASSTHROUGH_ON_SAME_CAPS: bool = false;
     const TRANSFORM_IP_ON_PASSTHROUGH: bool = false;
-
-    fn start(&self) -> Result<(), gst::ErrorMessage> {
-        let stated = self.overrides.lock().stated.clone();
-        if let Some(name) = stated.filter(|name| picture::colorimetry_named(name).is_none()) {
-            let cure = "use bt2100-pq, bt2100-hlg, bt2020, bt709, bt601 or range:matrix:transfer:primaries";
-            return Err(
-                Error::Settings(format!("{INPUT_COLORIMETRY}={name} is unknown; {cure}")).into(),
-            );
-        }
-        self.parent_start()
-    }
 
     fn stop(&self) -> Result<(), gst::ErrorMessage> {
         let stopped = self.parent_stop();

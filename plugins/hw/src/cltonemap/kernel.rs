@@ -53,14 +53,14 @@ pub struct Processor {
     is_cpu: bool,
     /// The width of the kernels' vectors.
     pub lanes: u32,
-    /// The work items in a group.
-    pub group: usize,
+    /// The work items that share a sum.
+    group: usize,
 }
 
 impl Processor {
     pub fn new(context: Arc<Context>) -> Self {
         let is_cpu = is_cpu(&context);
-        let (lanes, group) = if is_cpu { (16, 1) } else { (4, 128) };
+        let (lanes, group) = if is_cpu { (16, 1) } else { (4, 256) };
         Self {
             context,
             is_cpu,
@@ -92,20 +92,20 @@ impl Processor {
     /// The grid for `runs` by `rows` pieces of work in each of `layers`. On a CPU, one work item
     /// loops over a whole row. The group's size never changes, as PoCL compiles for each.
     pub fn grid(&self, runs: u32, rows: u32, layers: usize) -> Grid {
-        let (runs, across) = if self.is_cpu { (1, 1) } else { (runs, 32) };
-        let local = [across, self.group / across, 1];
+        let (runs, local) = if self.is_cpu {
+            (1, [1; 3])
+        } else {
+            (runs, [32, 4, 1])
+        };
         let global = [runs as usize, rows as usize, layers];
-        Grid {
-            global: [0, 1, 2].map(|axis| global[axis].next_multiple_of(local[axis])),
+        (
+            [0, 1, 2].map(|axis| global[axis].next_multiple_of(local[axis])),
             local,
-        }
+        )
     }
 
     pub fn groups(&self, count: usize) -> Grid {
-        Grid {
-            global: [count * self.group, 1, 1],
-            local: [self.group, 1, 1],
-        }
+        ([count * self.group, 1, 1], [self.group, 1, 1])
     }
 
     /// Memory that starts as a copy of `contents`, and that kernels only read.
@@ -134,22 +134,33 @@ impl Table {
     }
 }
 
-pub struct Grid {
-    global: [usize; 3],
-    local: [usize; 3],
-}
+/// The work items in all, and in a group.
+pub type Grid = ([usize; 3], [usize; 3]);
 
-pub struct Kernel(opencl3::kernel::Kernel);
+pub struct Kernel {
+    kernel: opencl3::kernel::Kernel,
+    ends_frame: bool,
+}
 
 /// The bytes of a kernel's argument. That of a buffer is its [`Handle`], or 0 for none.
 pub use bytemuck::bytes_of as arg;
 
 impl Kernel {
     pub fn new(program: &Program, name: &str) -> Result<Self> {
-        cl("clCreateKernel", || {
-            opencl3::kernel::Kernel::create(program, name)
+        Ok(Self {
+            kernel: cl("clCreateKernel", || {
+                opencl3::kernel::Kernel::create(program, name)
+            })?,
+            ends_frame: false,
         })
-        .map(Self)
+    }
+
+    /// Marks the kernel that runs last for each frame.
+    pub fn ending_frame(self) -> Self {
+        Self {
+            ends_frame: true,
+            ..self
+        }
     }
 
     /// # Safety
@@ -164,10 +175,10 @@ impl Kernel {
         for (index, bytes) in (0..).zip(arguments) {
             // SAFETY: the driver copies the bytes, and the caller vouches for their meaning.
             cl("clSetKernelArg", || unsafe {
-                set_kernel_arg(self.0.get(), index, bytes.len(), bytes.as_ptr().cast())
+                set_kernel_arg(self.kernel.get(), index, bytes.len(), bytes.as_ptr().cast())
             })?;
         }
         // SAFETY: the kernels check their place in the grid against the arguments.
-        unsafe { queue.launch(&self.0, &grid.global, Some(&grid.local)) }
+        unsafe { queue.launch(&self.kernel, grid, self.ends_frame) }
     }
 }

@@ -13,8 +13,8 @@ use super::settings::Settings;
 use super::tone::{Choice, Tone};
 use super::variant::{Colors, Kernels, Variant};
 use crate::color::Conversion;
+use crate::device::Device;
 use crate::device::opencl::{self, CommandQueue};
-use crate::device::{Device, Fence, Queue};
 use crate::error::Result;
 use crate::memory::Access;
 use crate::transfer::{Engine, Frame};
@@ -50,8 +50,6 @@ pub struct Mapper {
     scaler: Option<Scaler>,
     tone: Tone,
     curves: DeviceCurves,
-    /// Frames share the buffers above, and an application's queue may not keep them in order.
-    previous: Option<Fence>,
     pub device: Arc<Device>,
 }
 
@@ -65,7 +63,6 @@ impl Mapper {
             scaler: None,
             tone: Tone::new(&device, processor.clone())?,
             curves: DeviceCurves::new(&device)?,
-            previous: None,
             processor,
             device,
         })
@@ -91,15 +88,12 @@ impl Mapper {
             output.siting,
         );
         let queue: &mut CommandQueue = work.native_queue().expect("the device is OpenCL's");
-        if let Some(previous) = self.previous.take() {
-            queue.wait_for(&previous)?;
-        }
         // SAFETY: both images describe frames that the work holds, and the target is aligned.
         unsafe {
             let source = self.scale(queue, source, &target, input)?;
             self.convert(queue, &source, &target, request)?;
         }
-        self.previous = Some(work.finish()?);
+        work.finish()?;
         Ok(result)
     }
 

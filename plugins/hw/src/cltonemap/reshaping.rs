@@ -55,8 +55,7 @@ impl DeviceCurves {
             )
         })?;
         let fence = queue.signal().inspect_err(|_| queue.drain())?;
-        self.sent.push_back((curves, fence.clone()));
-        queue.wait_for(&fence)?;
+        self.sent.push_back((curves, fence));
         Ok(handle)
     }
 }

@@ -276,19 +276,20 @@ impl Scaler {
     ) -> Result<Image> {
         let (starts, weights) = (self.starts.handle(), self.weights.handle());
         let mut input = source;
-        for (pass, kernel) in self
-            .passes
-            .iter()
-            .zip([&mut kernels.columns, &mut kernels.rows])
-        {
+        let lanes = self.processor.lanes;
+        let kernels = [
+            (&mut kernels.columns, 2 * lanes),
+            (&mut kernels.rows, lanes),
+        ];
+        for (pass, (kernel, run)) in self.passes.iter().zip(kernels) {
             let output = &pass.output;
             let widest = output
                 .planes
                 .iter()
                 .fold(0, |widest, plane| plane.size[0].max(widest));
-            let grid =
-                self.processor
-                    .grid(widest.div_ceil(self.processor.lanes), output.size()[1], 3);
+            let grid = self
+                .processor
+                .grid(widest.div_ceil(run), output.size()[1], 3);
             let arguments = [
                 arg(&input.mem),
                 arg(&input.planes),

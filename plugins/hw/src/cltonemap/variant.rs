@@ -72,7 +72,7 @@ impl Variant {
         ];
         let program = processor.build(defines, self.aligned, &sources)?;
         Ok(Kernels {
-            map: Kernel::new(&program, "map")?,
+            map: Kernel::new(&program, "map")?.ending_frame(),
             tone: self
                 .mode
                 .map(|_| tone::Kernels::new(&program))

@@ -32,27 +32,35 @@ typedef WIDE(ulong) ulongs;
 #define CONVERT(v, type) __builtin_convertvector(v, WIDE(type))
 #define ANYWHERE __attribute__((aligned(1)))
 #define LANE(v, n) v[n]
-#define WRAP_LESSER(a, b) (a < b ? a : b)
-#define WRAP_GREATER(a, b) (a > b ? a : b)
+#define LESSER(a, b) (a < b ? a : b)
+#define GREATER(a, b) (a > b ? a : b)
 #else
 #define CONVERT(v, type) JOIN(convert_, WIDE(type))(v)
 #define ANYWHERE
 #define LANE(v, n) (n == 0 ? v.s0 : n == 1 ? v.s1 : n == 2 ? v.s2 : v.s3)
-#define WRAP_LESSER min
-#define WRAP_GREATER max
+#define LESSER min
+#define GREATER max
 #endif
 
-INLINE floats lesser(floats a, floats b) { return WRAP_LESSER(a, b); }
-INLINE floats greater(floats a, floats b) { return WRAP_GREATER(a, b); }
+INLINE floats lesser(floats a, floats b) { return LESSER(a, b); }
+INLINE floats greater(floats a, floats b) { return GREATER(a, b); }
 
-INLINE floats root(floats x) {
-#if CPU
-#define ROOT(n) __builtin_sqrtf(x[n])
-    return (floats)(EACH_LANE(ROOT));
+#ifdef __NV_CL_C_VERSION
+// NVIDIA's `native_` functions take three more instructions each to handle subnormal numbers.
+INLINE float root_of(float x) { asm("sqrt.approx.ftz.f32 %0, %0;" : "+f"(x)); return x; }
+INLINE float reciprocal_of(float x) { asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x)); return x; }
+#elif CPU
+#define root_of __builtin_sqrtf
+#define reciprocal_of(x) (1.0f / (x))
 #else
-    return native_sqrt(x);
+#define root_of native_sqrt
+#define reciprocal_of native_recip
 #endif
-}
+
+#define ROOT(n) root_of(LANE(x, n))
+#define RECIPROCAL(n) reciprocal_of(LANE(x, n))
+INLINE floats root(floats x) { return (floats)(EACH_LANE(ROOT)); }
+INLINE floats reciprocal(floats x) { return (floats)(EACH_LANE(RECIPROCAL)); }
 
 // Good to 13 bits.
 INLINE floats fourth_root(floats x) {
@@ -61,14 +69,6 @@ INLINE floats fourth_root(floats x) {
     return __builtin_ia32_rsqrt14ps512_mask(__builtin_ia32_rsqrt14ps512_mask(x, x, -1), x, -1);
 #else
     return root(root(x));
-#endif
-}
-
-INLINE floats reciprocal(floats x) {
-#if CPU
-    return 1.0f / x;
-#else
-    return native_recip(x);
 #endif
 }
 

@@ -191,7 +191,7 @@ kernel void map(global const uchar *restrict source, Planes in, Colors colors,
         store_row(target, &out, &colors, x, y, (Row){c[TOP_EVEN], c[TOP_ODD]});
         store_row(target, &out, &colors, x, y + 1, (Row){c[BOTTOM_EVEN], c[BOTTOM_ODD]});
 #if OUT_SUBSAMPLED
-        store_chroma(target, &out, &colors, x / 2, y / 2, subsampled(c));
+        store_chroma(target, &out, &colors, x >> 1, y >> 1, subsampled(c));
 #endif
     }
 }

@@ -8,12 +8,25 @@ typedef struct { Filter of[3]; } Filters;
 // Indexing by a variable would make a GPU copy the kernel's argument to slow memory.
 #define OWN(three) (get_global_id(2) == 0 ? three.of[0] : get_global_id(2) == 1 ? three.of[1] : three.of[2])
 
-INLINE floats down_columns(global const uchar *source, Plane plane, Layout layout, int x, int start,
-                           global const float *weights, int taps, bool inside) {
-    floats sum = 0.0f;
-    for (int i = 0; i < taps; i++)
-        sum += weights[i] * load(row_of(source, plane, start + i), plane, layout, x, 0, 1, inside);
-    return sum;
+// RUN samples of one output row. `row` is the first of the filter's input rows.
+INLINE void down_columns(global const uchar *row, Plane plane, Layout layout, int x,
+                         global const float *weights, int taps, bool inside, floats sums[2]) {
+    sums[0] = sums[1] = 0.0f;
+    for (int i = 0; i < taps; i++, row += plane.stride) {
+        sums[0] += weights[i] * load(row, plane, layout, x, 0, 1, inside);
+        sums[1] += weights[i] * load(row, plane, layout, x + LANES, 0, 1, inside);
+    }
+}
+
+INLINE void scale_row(global const uchar *row, Plane from, Layout layout, global uchar *target,
+                      Plane to, int y, global const float *weights, int taps) {
+    for (int x = RUN * get_global_id(0); x < to.width; x += RUN * get_global_size(0)) {
+        floats sums[2];
+        if (x + RUN <= from.width) down_columns(row, from, layout, x, weights, taps, true, sums);
+        else down_columns(row, from, layout, x, weights, taps, false, sums);
+        store(target, to, y, 2 * x, 2, nearest_code(sums[0], 65535.0f));
+        store(target, to, y, 2 * (x + LANES), 2, nearest_code(sums[1], 65535.0f));
+    }
 }
 
 kernel void scale_columns(global const uchar *restrict source, Planes in,
@@ -23,14 +36,11 @@ kernel void scale_columns(global const uchar *restrict source, Planes in,
     const Filter filter = OWN(filters);
     const int y = get_global_id(1), component = get_global_id(2);
     if (y >= to.height) return;
-    const int start = starts[filter.starts + y];
+    global const uchar *row = row_of(source, from, starts[filter.starts + y]);
     weights += filter.weights + y * filter.taps;
-    for (int x = LANES * get_global_id(0); x < to.width; x += LANES * get_global_size(0)) {
-#define SUM(layout, inside) down_columns(source, from, layout, x, start, weights, filter.taps, inside)
-#define OWN_SUM(inside) (component == 0 ? SUM(IN_0, inside) : component == 1 ? SUM(IN_1, inside) : SUM(IN_2, inside))
-        const floats sum = x + LANES <= from.width ? OWN_SUM(true) : OWN_SUM(false);
-        store(target, to, y, 2 * x, 2, nearest_code(sum, 65535.0f));
-    }
+    if (component == 0) scale_row(row, from, IN_0, target, to, y, weights, filter.taps);
+    else if (component == 1) scale_row(row, from, IN_1, target, to, y, weights, filter.taps);
+    else scale_row(row, from, IN_2, target, to, y, weights, filter.taps);
 }
 
 #if CPU

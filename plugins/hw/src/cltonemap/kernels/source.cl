@@ -35,14 +35,14 @@ typedef struct { uint count; float range[2]; Piece pieces[8]; } ReshapingCurve;
 INLINE void load_row(global const uchar *frame, Plane plane, Layout layout, int x, int y, int n,
                      bool inside, floats *even, floats *odd) {
     const float down = layout.half_y ? CHROMA_AT(CHROMA_Y, n) : 0.0f;
-    const int row = layout.half_y ? y / 2 : y + n;
+    const int row = layout.half_y ? y >> 1 : y + n;
     global const uchar *above = row_of(frame, plane, row - 1);
     global const uchar *here = row_of(frame, plane, row);
     global const uchar *below = row_of(frame, plane, row + 1);
 #define COLUMNS(read) BETWEEN(read(above), read(here), read(below), down)
-#define HALF_ROW(row) load(row, plane, layout, x / 2, 0, 1, inside)
-#define LEFT_OF_IT(row) load_one(row, plane, layout, x / 2 - 1)
-#define RIGHT_OF_IT(row) load_one(row, plane, layout, x / 2 + LANES)
+#define HALF_ROW(row) load(row, plane, layout, (x >> 1), 0, 1, inside)
+#define LEFT_OF_IT(row) load_one(row, plane, layout, (x >> 1) - 1)
+#define RIGHT_OF_IT(row) load_one(row, plane, layout, (x >> 1) + LANES)
 #define EVEN_COLUMNS(row) load(row, plane, layout, x, 0, 2, inside)
 #define ODD_COLUMNS(row) load(row, plane, layout, x, 1, 2, inside)
     if (layout.half_x) {
