@@ -14,6 +14,8 @@ pub fn add(suite: &mut Suite) {
 
 /// Runs `work` under the leak tracer, which must see every object that it makes freed.
 pub fn assert_no_leak(case: &str, work: impl FnOnce()) {
+    // The bindings make an allocator on first use, and keep it.
+    gst::Memory::from_slice([0]);
     let tracers = gst::active_tracers();
     let tracer = tracers
         .iter()

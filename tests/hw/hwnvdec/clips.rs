@@ -68,6 +68,12 @@ const RECIPES: &[(&str, &str, &str, &str)] = &[
         X265,
         ":keyint=20:min-keyint=20:open-gop=0:radl=2:b-adapt=0",
     ),
+    (
+        "closed-hdr.h265.mp4",
+        SHORT,
+        X265,
+        ":keyint=20:open-gop=0:colorprim=bt2020:transfer=smpte2084:colormatrix=bt2020nc -pix_fmt yuv420p10le",
+    ),
     ("once.h265", SMALL, X265, ":keyint=20"),
     (
         "instant.h265.mkv",

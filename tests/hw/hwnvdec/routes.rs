@@ -77,7 +77,8 @@ fn the_main_job_stays_on_the_gpu_and_matches_the_cpu() {
 }
 
 fn upstreams_elements_feed_us_and_we_them() {
-    let clip = clips::generated("hdr.h265.mp4");
+    // After a seek into an open group of pictures, 1.22's nvh265dec loses frames of its own.
+    let clip = clips::generated("closed-hdr.h265.mp4");
     let tone_map = "cltonemap name=tone peak-detect=false dither=none";
     let open = |route: &str| reading(&clip, &format!("qtdemux ! h265parse ! {route} ! {SINK}"));
     let all = |pipeline: &Pipeline| {

@@ -167,7 +167,10 @@ fn consume(
             None if buffer.peek_memory(0).is_type("gst.cuda.memory") => {}
             None => drop(buffer.map_readable()?),
         }
-        counter.reach(number + 1);
+        // By then the source has made its copies, and the pools have grown.
+        if number >= 2 * COPIES as u64 {
+            counter.reach(number);
+        }
         if number % period == 0 {
             kept.lock()[usize::from(number > 0)] = Some(sample);
         }
