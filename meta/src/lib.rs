@@ -4,5 +4,6 @@ mod api;
 pub mod context;
 pub mod frame;
 pub mod hdr;
+pub mod mb_info;
 
 pub use api::Api;
