@@ -1,0 +1,193 @@
+//! Stands in for a live source that goes silent.
+//!
+//! A thread chains empty gap buffers into the sink pad, under that pad's stream lock, so the base
+//! class orders them with the source's own data and matches them with requests for keyframes.
+
+use std::sync::Arc;
+use std::thread::JoinHandle;
+
+use gst::ClockTime;
+use gst::prelude::*;
+use parking_lot::{Condvar, Mutex};
+
+use crate::CAT;
+
+/// The least distance between timestamps that muxers and RTP clocks still tell apart.
+const MIN_SPACING: ClockTime = ClockTime::MSECOND;
+
+/// A buffer that stands for the previous picture.
+pub fn repeat_buffer(pts: ClockTime, duration: Option<ClockTime>) -> gst::Buffer {
+    let mut buffer = gst::Buffer::new();
+    let fields = buffer.make_mut();
+    fields.set_flags(gst::BufferFlags::GAP);
+    fields.set_pts(pts);
+    fields.set_duration(duration);
+    buffer
+}
+
+#[derive(Default)]
+struct Watch {
+    /// The timestamp of the source's last frame, and the running time when it came.
+    last_frame: Option<(ClockTime, ClockTime)>,
+    /// The newest timestamp since then, while it is ahead of the source's own.
+    ahead: Option<ClockTime>,
+    /// The running time of the next repeat, and the time between repeats.
+    schedule: Option<(ClockTime, ClockTime)>,
+    is_playing: bool,
+    is_stopping: bool,
+    alarm: Option<gst::SingleShotClockId>,
+}
+
+#[derive(Default)]
+struct Shared {
+    watch: Mutex<Watch>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+pub struct Repeater {
+    shared: Arc<Shared>,
+    thread: Mutex<Option<JoinHandle<()>>>,
+}
+
+impl Repeater {
+    /// Notes a buffer that arrives at running time `now`, and returns the timestamp to give it.
+    ///
+    /// That is later than `pts` only if a repeat overtook the buffer on its way.
+    pub fn admit(&self, pts: ClockTime, now: Option<ClockTime>, is_repeat: bool) -> ClockTime {
+        let mut watch = self.shared.watch.lock();
+        let admitted = watch
+            .ahead
+            .map_or(pts, |ahead| pts.max(ahead.saturating_add(MIN_SPACING)));
+        watch.ahead = (is_repeat || admitted > pts).then_some(admitted);
+        if !is_repeat {
+            watch.last_frame = now.map(|now| (pts, now));
+        }
+        admitted
+    }
+
+    /// Repeats the picture every `interval` if no frame follows the one finished at `now`.
+    pub fn expect_frame(&self, pad: &gst::Pad, now: ClockTime, interval: ClockTime) {
+        let interval = interval.max(MIN_SPACING);
+        // A thread that already waits finds the later time when it wakes.
+        if self
+            .shared
+            .watch
+            .lock()
+            .schedule
+            .replace((now + 2 * interval, interval))
+            .is_none()
+        {
+            self.shared.changed.notify_one();
+        }
+        self.thread.lock().get_or_insert_with(|| {
+            let (shared, pad) = (self.shared.clone(), pad.clone());
+            std::thread::spawn(move || shared.run(&pad))
+        });
+    }
+
+    /// Brings the next repeat forward to now.
+    pub fn hurry(&self) {
+        self.shared.change(|watch| {
+            watch.schedule = watch
+                .schedule
+                .map(|(_, interval)| (ClockTime::ZERO, interval));
+        });
+    }
+
+    /// Stops repeating until the next frame, whose timestamp may start afresh.
+    pub fn forget(&self) {
+        self.shared
+            .change(|watch| (watch.last_frame, watch.ahead, watch.schedule) = (None, None, None));
+    }
+
+    pub fn set_playing(&self, is_playing: bool) {
+        self.shared.change(|watch| watch.is_playing = is_playing);
+    }
+
+    /// Ends the thread. The pads must be inactive, so that it is not blocked downstream.
+    pub fn stop(&self) {
+        self.shared.change(|watch| watch.is_stopping = true);
+        if let Some(thread) = self.thread.lock().take()
+            && thread.join().is_err()
+        {
+            gst::error!(CAT, "The thread that repeats frames panicked");
+        }
+        *self.shared.watch.lock() = Watch::default();
+    }
+}
+
+impl Shared {
+    fn change(&self, change: impl FnOnce(&mut Watch)) {
+        let mut watch = self.watch.lock();
+        change(&mut watch);
+        if let Some(alarm) = watch.alarm.take() {
+            alarm.unschedule();
+        }
+        self.changed.notify_one();
+    }
+
+    fn run(&self, pad: &gst::Pad) {
+        let Some(element) = pad.parent_element() else {
+            return;
+        };
+        while self.sleep(&element) {
+            // No frame or serialised event can come between the decision and the repeat.
+            let _stream = pad.stream_lock();
+            let Some((buffer, is_first)) = self.due_repeat(&element) else {
+                continue;
+            };
+            // The source learns of a failure downstream from its own next buffer.
+            if (is_first && !is_live(pad)) || pad.chain(buffer).is_err() {
+                self.watch.lock().schedule = None;
+            }
+        }
+    }
+
+    /// Waits until a repeat may be due. Returns false when it is time to stop.
+    fn sleep(&self, element: &gst::Element) -> bool {
+        let mut watch = self.watch.lock();
+        let alarm = loop {
+            if watch.is_stopping {
+                return false;
+            }
+            match (watch.schedule, element.clock(), element.base_time()) {
+                (Some((due, _)), Some(clock), Some(base_time)) if watch.is_playing => {
+                    break clock.new_single_shot_id(base_time + due);
+                }
+                _ => self.changed.wait(&mut watch),
+            }
+        };
+        watch.alarm = Some(alarm.clone());
+        drop(watch);
+        // Whether it rang or was cancelled, the caller looks at the schedule again.
+        let _ = alarm.wait();
+        true
+    }
+
+    /// The repeat to send now, if any, and whether it is the first since the source's last frame.
+    fn due_repeat(&self, element: &gst::Element) -> Option<(gst::Buffer, bool)> {
+        let now = element.current_running_time();
+        let mut watch = self.watch.lock();
+        let (due, interval) = watch.schedule.filter(|_| watch.is_playing)?;
+        let (Some(now), Some((pts, arrival))) = (now, watch.last_frame) else {
+            watch.schedule = None;
+            return None;
+        };
+        if now < due {
+            return None;
+        }
+        let next = Some(due + interval)
+            .filter(|&next| next > now)
+            .unwrap_or(now + interval);
+        watch.schedule = Some((next, interval));
+        // Going by the source's last timestamp keeps whatever latency it has.
+        let pts = pts.saturating_add(now.saturating_sub(arrival));
+        Some((repeat_buffer(pts, Some(interval)), watch.ahead.is_none()))
+    }
+}
+
+fn is_live(pad: &gst::Pad) -> bool {
+    let mut query = gst::query::Latency::new();
+    pad.peer_query(&mut query) && query.result().0
+}
