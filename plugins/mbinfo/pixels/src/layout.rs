@@ -21,8 +21,8 @@ pub enum FrameError {
         stride: i32,
         row: usize,
     },
-    #[error("the buffer has {size} bytes, too few for plane {plane} of its frame")]
-    TooShort { plane: usize, size: usize },
+    #[error("plane {plane} of the frame reaches outside its buffer of {size} bytes")]
+    Outside { plane: usize, size: usize },
     #[error("the buffer's memory cannot be mapped")]
     Map,
 }
@@ -75,11 +75,32 @@ impl PlaneShape {
     }
 }
 
-/// The place of each plane of a frame's visible picture, all known to lie inside the buffer.
+/// Where one plane of a frame's visible picture lies in its buffer.
+#[derive(Clone, Debug)]
+pub struct Placement {
+    /// From the first byte of the row that comes first in memory, to the last byte of the last.
+    pub bytes: Range<usize>,
+    pub rows: Rows,
+}
+
+/// Where a plane's rows start.
+#[derive(Clone, Copy, Debug)]
+pub struct Rows {
+    pub top: usize,
+    /// Negative where the picture is stored bottom up.
+    pub stride: isize,
+}
+
+impl Rows {
+    pub fn start(self, row: usize) -> usize {
+        self.top.wrapping_add_signed(row as isize * self.stride)
+    }
+}
+
+/// The place of each plane of a frame, all known to lie inside the buffer.
 #[derive(Debug)]
 pub struct Layout {
-    /// For each plane, its bytes in the buffer and its stride.
-    pub planes: Vec<(Range<usize>, usize)>,
+    pub planes: Vec<Placement>,
 }
 
 impl Layout {
@@ -101,24 +122,27 @@ impl Layout {
             .map(|(plane, shape)| {
                 let row = shape.bytes(&(0..info.width() as usize)).len();
                 let rows = shape.rows(&(0..info.height() as usize)).len();
-                let stride = usize::try_from(strides[plane])
-                    .ok()
-                    .filter(|&stride| stride >= row)
-                    .ok_or(FrameError::Stride {
-                        plane,
-                        stride: strides[plane],
-                        row,
-                    })?;
+                let stride = strides[plane];
+                if (stride.unsigned_abs() as usize) < row {
+                    return Err(FrameError::Stride { plane, stride, row });
+                }
 
                 // No sum of these can overflow 128 bits.
-                let start = offsets[plane] as u128
-                    + shape.rows(&(top..top)).start as u128 * stride as u128
-                    + shape.bytes(&(left..left)).start as u128;
-                let end = start + (rows - 1) as u128 * stride as u128 + row as u128;
-                if end > size as u128 {
-                    return Err(FrameError::TooShort { plane, size });
+                let first = offsets[plane] as i128
+                    + shape.rows(&(top..top)).start as i128 * i128::from(stride)
+                    + shape.bytes(&(left..left)).start as i128;
+                let last = first + (rows - 1) as i128 * i128::from(stride);
+                let (start, end) = (first.min(last), first.max(last) + row as i128);
+                if start < 0 || end > size as i128 {
+                    return Err(FrameError::Outside { plane, size });
                 }
-                Ok((start as usize..end as usize, stride))
+                Ok(Placement {
+                    bytes: start as usize..end as usize,
+                    rows: Rows {
+                        top: (first - start) as usize,
+                        stride: stride as isize,
+                    },
+                })
             });
         Ok(Self {
             planes: planes.collect::<Result<_, _>>()?,

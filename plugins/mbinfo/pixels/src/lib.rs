@@ -13,7 +13,7 @@ use gst_hw_meta::mb_info::MAX_DIMENSION;
 use gst_video::VideoFormat::{self, *};
 
 pub use compare::unchanged_blocks;
-pub use layout::{FrameError, Layout, PlaneShape};
+pub use layout::{FrameError, Layout, Placement, PlaneShape, Rows};
 pub use picture::{MappedFrame, OwnedPicture, Picture, Plane};
 
 /// The formats that this crate handles.

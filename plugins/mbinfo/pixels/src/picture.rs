@@ -6,20 +6,20 @@ use gst::buffer::{BufferMap, Readable};
 use gst_hw_meta::mb_info::{Area, BlockMap};
 use gst_video::{VideoFormat, VideoInfo};
 
-use crate::{FrameError, Layout, PlaneShape};
+use crate::{FrameError, Layout, Placement, PlaneShape, Rows};
 
-/// One plane of a picture, from its first pixel.
+/// One plane of a picture.
 #[derive(Clone, Copy)]
 pub struct Plane<'a> {
     pub data: &'a [u8],
-    pub stride: usize,
+    pub rows: Rows,
     pub shape: PlaneShape,
 }
 
 impl<'a> Plane<'a> {
     /// Some bytes of one row.
     pub fn row(&self, row: usize, bytes: &Range<usize>) -> &'a [u8] {
-        &self.data[row * self.stride..][bytes.clone()]
+        &self.data[self.rows.start(row)..][bytes.clone()]
     }
 }
 
@@ -32,19 +32,20 @@ pub struct Picture<'a> {
 /// A buffer mapped for reading, plane by plane, so that separate memories are not merged.
 pub struct MappedFrame<'a> {
     format: VideoFormat,
-    planes: Vec<(BufferMap<'a, Readable>, Range<usize>, usize)>,
+    planes: Vec<(BufferMap<'a, Readable>, Range<usize>, Rows)>,
 }
 
 impl<'a> MappedFrame<'a> {
     pub fn new(buffer: &'a gst::BufferRef, info: &VideoInfo) -> Result<Self, FrameError> {
-        let planes = Layout::of(buffer, info)?
-            .planes
-            .into_iter()
-            .map(|(bytes, stride)| {
-                let (memories, skip) = buffer.find_memory(bytes.clone())?;
-                let map = buffer.map_range_readable(memories).ok()?;
-                Some((map, skip..skip + bytes.len(), stride))
-            });
+        let planes =
+            Layout::of(buffer, info)?
+                .planes
+                .into_iter()
+                .map(|Placement { bytes, rows }| {
+                    let (memories, skip) = buffer.find_memory(bytes.clone())?;
+                    let map = buffer.map_range_readable(memories).ok()?;
+                    Some((map, skip..skip + bytes.len(), rows))
+                });
         let planes = planes.collect::<Option<_>>().ok_or(FrameError::Map)?;
         Ok(Self {
             format: info.format(),
@@ -54,9 +55,9 @@ impl<'a> MappedFrame<'a> {
 
     pub fn picture(&self) -> Picture<'_> {
         let planes = self.planes.iter().zip(PlaneShape::all(self.format));
-        let planes = planes.map(|((map, bytes, stride), shape)| Plane {
+        let planes = planes.map(|((map, bytes, rows), shape)| Plane {
             data: &map[bytes.clone()],
-            stride: *stride,
+            rows: *rows,
             shape,
         });
         Picture {
@@ -104,7 +105,10 @@ impl OwnedPicture {
     pub fn picture(&self) -> Picture<'_> {
         let planes = self.planes.iter().map(|plane| Plane {
             data: &plane.data,
-            stride: plane.stride,
+            rows: Rows {
+                top: 0,
+                stride: plane.stride as isize,
+            },
             shape: plane.shape,
         });
         Picture {

@@ -23,8 +23,8 @@ pub fn tint_changed(
         .enumerate()
         .take(info.n_components() as usize)
     {
-        let (plane, stride) = &layout.planes[format.plane()[component] as usize];
-        let samples = &mut bytes[plane.clone()][format.poffset()[component] as usize..];
+        let plane = &layout.planes[format.plane()[component] as usize];
+        let samples = &mut bytes[plane.bytes.clone()][format.poffset()[component] as usize..];
         let step = format.pixel_stride()[component] as usize;
         let extra_bits = format.depth()[component] - 8;
         let shift = format.shift()[component];
@@ -34,7 +34,7 @@ pub fn tint_changed(
         for area in unchanged.unflagged_areas() {
             for y in row(area.y.start)..row(area.y.end) {
                 for x in column(area.x.start)..column(area.x.end) {
-                    let sample = &mut samples[y * stride + x * step..];
+                    let sample = &mut samples[plane.rows.start(y) + x * step..];
                     if extra_bits == 0 {
                         sample[0] = sample[0].midpoint(target);
                     } else {

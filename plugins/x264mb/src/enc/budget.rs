@@ -82,24 +82,23 @@ impl Budget {
     /// The rates for the frame about to be encoded. `is_sharp` is for a change to a sharp picture.
     pub fn plan(&mut self, is_sharp: bool) -> Rates {
         let most = if is_sharp { SHARP_CREDIT } else { u32::MAX };
-        let frames = self
+        let mut frames = self
             .waited
             .saturating_add(1)
             .min(self.longest_step())
             .min(most);
-        self.told = Rates {
-            bitrate: self.rates.bitrate * frames as i32,
-            ..self.rates
-        };
+        let mut capacity = self.rates.capacity;
         // Time spent with a full buffer earned nothing. x264 plans within the capacity that it is
         // told, so this keeps it from spending what it was credited for that time.
         if self.believed_fill > self.real_fill + 1.0 {
-            let least = 2.0 * f64::from(self.told.bitrate) / self.fps;
-            self.told.capacity = self
-                .told
-                .capacity
-                .min(self.real_fill.max(least).ceil() as i32);
+            capacity = capacity.min(self.real_fill.ceil() as i32);
+            let affordable = self.real_fill / 2.0 / self.per_frame(self.rates);
+            frames = frames.min(affordable as u32).max(1);
         }
+        self.told = Rates {
+            bitrate: self.rates.bitrate * frames as i32,
+            capacity,
+        };
         self.told
     }
 

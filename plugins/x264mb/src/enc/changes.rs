@@ -22,7 +22,10 @@ pub struct Tracker {
 impl Tracker {
     pub fn new(mode: MbInfoMode, format: &Format, grid: Grid) -> Self {
         let shape = |info: &gst_video::VideoInfo| (info.format(), info.width(), info.height());
-        let needs_canvas = mode != MbInfoMode::Off || shape(&format.input) != shape(&format.coded);
+        // x264 would misread 16-bit samples at an odd address or stride.
+        let is_deep = format.coded.comp_depth(0) > 8;
+        let needs_canvas =
+            mode != MbInfoMode::Off || is_deep || shape(&format.input) != shape(&format.coded);
         let canvas = needs_canvas.then(|| Canvas::new(format, grid));
         Self {
             mode,

@@ -49,7 +49,7 @@ fn preset_and_options(settings: &Settings) -> Result<Params, Error> {
     let preset = has_preset.then(|| settings.spelled("speed-preset"));
     let mut tunings = settings.spelled("tune");
     if settings.get::<PsyTune>("psy-tune") != PsyTune::None {
-        tunings = format!("{tunings},{}", settings.spelled("psy-tune"));
+        tunings = format!("{},{tunings}", settings.spelled("psy-tune"));
     }
     let mut params = Params::new(preset.as_deref(), &tunings)?;
 
@@ -95,8 +95,8 @@ fn describe_video(params: &mut Params, settings: &Settings, info: &VideoInfo) {
         params.i_keyint_max = distance as i32;
     }
 
+    params.b_interlaced = info.is_interlaced().into();
     if info.is_interlaced() {
-        params.b_interlaced = 1;
         params.b_pic_struct = (info.interlace_mode() == VideoInterlaceMode::Mixed).into();
         params.b_tff = (info.field_order() == VideoFieldOrder::TopFieldFirst).into();
     }

@@ -133,12 +133,11 @@ pub struct Format {
 }
 
 impl Format {
-    /// `allowed` lies within [`src_template`]. `interlaced` asks for fields whatever the input is.
+    /// `allowed` lies within [`src_template`].
     pub fn choose(
         input: &VideoInfo,
         allowed: &gst::Caps,
         prefer_byte_stream: bool,
-        interlaced: bool,
     ) -> Result<Self, Error> {
         let (structure, profile) = allowed
             .iter()
@@ -161,7 +160,7 @@ impl Format {
 
         Ok(Self {
             input: input.clone(),
-            coded: coded_info(input, structure, interlaced || input.is_interlaced())?,
+            coded: coded_info(input, structure)?,
             profile,
             level: structure.get("level").ok(),
             stream_format: stream_format.into(),
@@ -209,7 +208,6 @@ impl Format {
 fn coded_info(
     input: &VideoInfo,
     allowed: &gst::StructureRef,
-    interlaced: bool,
 ) -> Result<VideoInfo, glib::BoolError> {
     let (format, colorimetry, chroma_site) = if input.is_rgb() {
         // Browsers refuse 4:4:4, so downstream has to insist on it.
@@ -231,7 +229,7 @@ fn coded_info(
     let width = input.width().next_multiple_of(1 << info.w_sub()[1]);
     let height = input
         .height()
-        .next_multiple_of(1 << (info.h_sub()[1] + u32::from(interlaced)));
+        .next_multiple_of(1 << (info.h_sub()[1] + u32::from(input.is_interlaced())));
     VideoInfo::builder(format, width, height)
         .flags(input.flags())
         .fps(input.fps())

@@ -282,13 +282,8 @@ impl X264MbEnc {
     fn configure(&self, info: &gst_video::VideoInfo) -> Result<(gst::Caps, Arc<Format>), Error> {
         self.rates_changed.store(false, Ordering::Release);
         let settings = self.settings.lock().clone();
-        let (byte_stream, interlaced) = (settings.get("byte-stream"), settings.get("interlaced"));
-        let format = Arc::new(Format::choose(
-            info,
-            &self.allowed_caps(),
-            byte_stream,
-            interlaced,
-        )?);
+        let format = Format::choose(info, &self.allowed_caps(), settings.get("byte-stream"))?;
+        let format = Arc::new(format);
         let mut session = Session::new(&settings, format.clone(), self.stats.clone())?;
         let caps = session.src_caps()?;
 

@@ -93,7 +93,10 @@ impl Session {
         Ok(Self {
             tracker: Tracker::new(mode, &format, grid),
             hints: uses_hints.then(|| Hints::new(grid)),
-            sharpness: Sharpness::new(grid.blocks()),
+            sharpness: Sharpness::new(
+                grid.blocks(),
+                encoder.params().i_slice_count.max(1) as usize,
+            ),
             // A lookahead would plan all the frames that it holds at one frame's raised bitrate.
             budget: Budget::new(encoder.params()).filter(|_| may_idle && encoder.max_delay() == 0),
             timeline: Timeline::new(encoder.reordering()),
@@ -239,7 +242,12 @@ impl Session {
 
     fn encode(&mut self, request: Request) -> Result<Option<Outcome>, Error> {
         let id = self.next_id;
-        let mut change = Change::of(&request.unchanged);
+        let change = if request.force_keyframe {
+            Change::Large
+        } else {
+            Change::of(&request.unchanged)
+        };
+        let frame_type = self.frame_type(request.force_keyframe, change);
         let mut hints = self
             .hints
             .as_mut()
@@ -247,12 +255,10 @@ impl Session {
         // With frame threads, the next frame has begun by the time that a keyframe comes out.
         if request.force_keyframe || self.is_keyframe_due() {
             self.note_keyframe(id);
-            change = Change::Large;
             hints = hints.map(|_| BlockMap::uniform(self.grid, false));
         }
         self.next_id += 1;
 
-        let frame_type = self.frame_type(request.force_keyframe, change);
         if let Some(budget) = &mut self.budget {
             let Rates { bitrate, capacity } =
                 budget.plan(change != Change::None && self.sharpness.is_sharp());
@@ -278,6 +284,7 @@ impl Session {
             // A wave of intra blocks takes many frames, which an idle screen does not send.
             true if params.b_intra_refresh != 0 && !may_idle => FrameType::IntraRefresh,
             true => FrameType::Idr,
+            false if self.is_keyframe_due() => FrameType::Any,
             // The timeline can move only pictures that x264 does not reorder.
             false if may_idle && change == Change::None && params.i_bframe > 0 => FrameType::P,
             false => FrameType::Any,

@@ -142,6 +142,11 @@ fn own_properties() -> Vec<ParamSpec> {
             false,
             "Prefer byte-stream to avc where downstream takes both",
         ),
+        switch(
+            "interlaced",
+            false,
+            "Has no effect, as in x264enc: the caps say whether video is interlaced",
+        ),
         switch("insert-vui", true, "Write the colorimetry into the stream"),
     ]
 }
@@ -176,7 +181,6 @@ fn option_properties() -> Vec<(&'static str, ParamSpec)> {
         ("qpstep", count("qp-step", 0..=63, 4, "Largest change of quantizer between frames")),
         ("ip-factor", factor("ip-factor", 1.4, "Quantizer ratio of P-frames to I-frames")),
         ("pb-factor", factor("pb-factor", 1.3, "Quantizer ratio of B-frames to P-frames")),
-        ("interlaced", switch("interlaced", false, "Code as interlaced, as interlaced caps do; x264 then ignores hints")),
     ]
 }
 

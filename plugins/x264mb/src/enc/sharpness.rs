@@ -1,7 +1,7 @@
 //! Decides when a still picture is sharp enough to stop encoding it.
 //!
 //! After motion, rate control has left the picture soft. Further frames of it sharpen it for as
-//! long as the quantiser keeps reaching new lows.
+//! long as they add something, or the quantiser keeps reaching new lows.
 
 use gst_hw_meta::mb_info::BlockMap;
 
@@ -9,15 +9,20 @@ use gst_hw_meta::mb_info::BlockMap;
 const SMALL_CHANGE: f32 = 0.02;
 
 /// From here down no loss can be seen, even in text. The frames that go out anyway do the rest.
-const CLEAR_QUANTIZER: u8 = 10;
+const CLEAR_QUANTIZER: u8 = 7;
 
-/// The frames in a row that may pass without a new low. The quantiser falls in fits and starts.
-const PATIENCE: u8 = 12;
+/// The most frames that may pass without a new low. Under a tight VBV buffer x264 can work for
+/// seconds above its best quantiser, and with filler or intra refresh it never seems to finish.
+const PATIENCE: u8 = 120;
 
-/// What a frame costs in patience if x264 found under a bit a block to add at the best quantiser.
-const EMPTY_FRAME: u8 = 4;
+/// What a frame with next to nothing in it costs in patience, near the best quantiser and above it.
+const FINISHED_FRAME: u8 = PATIENCE / 3;
+const STARVED_FRAME: u8 = 4;
 
-/// How far a small change's quantiser may be above the best without a visible blur.
+/// About the bytes of a frame's delimiter, or of a slice that skips everything.
+const HEADER_BYTES: usize = 16;
+
+/// How far a quantiser may be above the best without a visible blur.
 const SLACK: u8 = 3;
 
 /// How much of the picture a frame codes afresh.
@@ -40,16 +45,17 @@ impl Change {
 }
 
 pub struct Sharpness {
-    blocks: usize,
+    /// A frame below this size added next to nothing: under a bit a block.
+    empty_bytes: usize,
     /// The lowest quantiser since the picture was last blurred.
     best: u8,
     patience: u8,
 }
 
 impl Sharpness {
-    pub fn new(blocks: usize) -> Self {
+    pub fn new(blocks: usize, slices: usize) -> Self {
         Self {
-            blocks,
+            empty_bytes: blocks / 8 + (1 + slices) * HEADER_BYTES,
             best: u8::MAX,
             patience: PATIENCE,
         }
@@ -73,10 +79,12 @@ impl Sharpness {
         } else if has_blurred || (quantizer < self.best && !self.is_sharp()) {
             (self.best, self.patience) = (quantizer, PATIENCE);
         } else {
-            let is_empty = bytes * 8 < self.blocks && quantizer <= self.best;
-            self.patience = self
-                .patience
-                .saturating_sub(if is_empty { EMPTY_FRAME } else { 1 });
+            let cost = match (bytes < self.empty_bytes, is_soft) {
+                (false, _) => 1,
+                (true, true) => STARVED_FRAME,
+                (true, false) => FINISHED_FRAME,
+            };
+            self.patience = self.patience.saturating_sub(cost);
         }
     }
 }
@@ -86,7 +94,7 @@ mod tests {
     use super::*;
 
     fn settles(frames: impl IntoIterator<Item = (Change, u8, usize)>) -> bool {
-        let mut sharpness = Sharpness::new(8000);
+        let mut sharpness = Sharpness::new(8000, 1);
         for (change, quantizer, bytes) in frames {
             sharpness.observe(change, quantizer, bytes);
         }

@@ -243,11 +243,16 @@ impl Encoder {
         image.i_csp = colour_space(self.format);
         image.i_plane = picture.planes.len() as c_int;
         for (index, plane) in picture.planes.iter().enumerate() {
-            let bytes = plane.shape.bytes(&(0..self.params.i_width as usize)).len();
+            let bytes = plane.shape.bytes(&(0..self.params.i_width as usize));
             let rows = plane.shape.rows(&(0..self.params.i_height as usize)).len();
-            assert!(plane.data.len() >= (rows - 1) * plane.stride + bytes);
-            image.plane[index] = plane.data.as_ptr().cast_mut();
-            image.i_stride[index] = plane.stride as c_int;
+            // Slicing the outer rows checks that all of them lie within the plane.
+            let [top, _] = [0, rows - 1].map(|row| plane.row(row, &bytes));
+            image.plane[index] = plane
+                .data
+                .as_ptr()
+                .with_addr(top.as_ptr().addr())
+                .cast_mut();
+            image.i_stride[index] = plane.rows.stride as c_int;
         }
         image
     }
