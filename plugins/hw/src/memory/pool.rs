@@ -94,12 +94,8 @@ impl Pool {
         let found = found.map(|index| spares.remove(index));
 
         // Freeing is slow, so it is spread over the calls, and done outside the lock.
-        let is_stale = |spare: &Spare| {
-            spare.since.elapsed() > SPARE_LIFETIME || found.is_none() && !fits(spare)
-        };
-        let stale = spares
-            .iter()
-            .position(|spare| is_stale(spare) && spare.is_idle());
+        let is_stale = |spare: &Spare| spare.since.elapsed() > SPARE_LIFETIME && spare.is_idle();
+        let stale = spares.iter().position(is_stale);
         let _freed = stale.map(|index| spares.remove(index));
         drop(spares);
         found?.allocation.take()
@@ -107,5 +103,20 @@ impl Pool {
 
     pub(super) fn give_back(&self, spare: Spare) {
         self.spares.lock().push(spare);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// An element's staging frames and its output frames come from one pool.
+    #[test]
+    fn two_sizes_in_turn_both_stay_in_the_pool() {
+        let pool = Pool::new(Residence::Heap);
+        for size in [100, 200, 100, 200] {
+            pool.take(size).unwrap();
+        }
+        assert_eq!(pool.spares.lock().len(), 2);
     }
 }

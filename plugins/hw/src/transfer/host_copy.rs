@@ -1,36 +1,55 @@
-//! Copies between host memories, on several threads: one core moves a quarter of what the bus can.
+//! Copies between host memories, on several threads: one core moves a fraction of what the bus can.
 
 use rayon::prelude::*;
 
 use crate::memory::Plane;
 
-/// Below this, waking another thread costs more than it saves.
-const MIN_SHARE: usize = 2 << 20;
-/// More threads than this only compete for the memory.
-const MAX_SHARES: usize = 6;
+/// About what one thread copies at a time. Small enough that all threads finish together.
+const PIECE: usize = 256 << 10;
+/// For a smaller frame, waking other threads costs more than it saves.
+const MIN_SHARED: usize = 2 << 20;
 
-/// Copies the planes of `source` into those of `target`, which have the same extents.
-pub fn copy_planes(source: &[u8], from: &[Plane], target: &mut [u8], to: &[Plane]) {
-    for (from, to) in from.iter().zip(to) {
-        let source = &source[from.offset..from.end()];
-        let target = &mut target[to.offset..to.end()];
-        let shares = (source.len() / MIN_SHARE).clamp(1, MAX_SHARES);
-        let rows = from.extent.rows.div_ceil(shares);
-        let copy = |(source, target): (&[u8], &mut [u8])| {
-            if from.stride == to.stride {
-                return target.copy_from_slice(source);
-            }
-            let width = from.extent.row_bytes;
-            for (source, target) in source.chunks(from.stride).zip(target.chunks_mut(to.stride)) {
-                target[..width].copy_from_slice(&source[..width]);
-            }
-        };
-        match shares {
-            1 => copy((source, target)),
-            _ => source
-                .par_chunks(rows * from.stride)
-                .zip(target.par_chunks_mut(rows * to.stride))
-                .for_each(copy),
+/// Some rows of one plane.
+struct Piece<'a> {
+    source: &'a [u8],
+    target: &'a mut [u8],
+    from: &'a Plane,
+    to: &'a Plane,
+}
+
+impl Piece<'_> {
+    fn copy(self) {
+        if self.from.stride == self.to.stride {
+            return self.target.copy_from_slice(self.source);
         }
+        let width = self.from.extent.row_bytes;
+        let targets = self.target.chunks_mut(self.to.stride);
+        for (source, target) in self.source.chunks(self.from.stride).zip(targets) {
+            target[..width].copy_from_slice(&source[..width]);
+        }
+    }
+}
+
+/// Copies the planes of `source` into those of `target`, which have the same extents and lie in
+/// their order.
+pub fn copy_planes(source: &[u8], from: &[Plane], mut target: &mut [u8], to: &[Plane]) {
+    let mut pieces = Vec::new();
+    for (from, to) in from.iter().zip(to).rev() {
+        let (before, plane) = target.split_at_mut(to.offset);
+        target = before;
+        let rows = PIECE.div_ceil(to.stride);
+        let sources = source[from.offset..from.end()].chunks(rows * from.stride);
+        let targets = plane[..to.extent.span(to.stride)].chunks_mut(rows * to.stride);
+        pieces.extend(sources.zip(targets).map(|(source, target)| Piece {
+            source,
+            target,
+            from,
+            to,
+        }));
+    }
+    if source.len() < MIN_SHARED {
+        pieces.into_iter().for_each(Piece::copy);
+    } else {
+        pieces.into_par_iter().for_each(Piece::copy);
     }
 }
