@@ -186,7 +186,7 @@ impl Stage for ClToneMap {
 
 #[glib::object_subclass]
 impl ObjectSubclass for ClToneMap {
-    const NAME: &'static str = "GstHwClToneMap";
+    const NAME: &'static str = "GstClToneMap";
     type Type = super::ClToneMap;
     type ParentType = Filter;
 }

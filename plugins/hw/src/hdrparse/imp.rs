@@ -91,7 +91,7 @@ impl HdrParse {
 
 #[glib::object_subclass]
 impl ObjectSubclass for HdrParse {
-    const NAME: &'static str = "GstHwHdrParse";
+    const NAME: &'static str = "GstHdrParse";
     type Type = super::HdrParse;
     type ParentType = gst::Element;
 
