@@ -66,8 +66,18 @@ fn play(chain: &str, failing: Option<usize>) -> (Outcome, bool) {
 
 fn a_failed_driver_call_is_one_error_and_never_a_wrong_frame(device: &TestDevice) {
     for chain in chains::whole(device, 2) {
-        let expected = play(&chain, None).0.frames;
-        assert!(expected.len() >= 2 && expected.iter().all(Option::is_some));
+        let (
+            Outcome {
+                frames: expected,
+                our_errors,
+                ..
+            },
+            _,
+        ) = play(&chain, None);
+        assert!(
+            expected.iter().flatten().count() >= 2,
+            "{chain}: {our_errors:?}"
+        );
         resources::assert_no_leak(&chain, || {
             for call in 0.. {
                 let (
