@@ -21,7 +21,7 @@ const SINK: &str =
 fn no_sequence_of_steps_hangs_or_fails(device: &TestDevice) {
     for (seed, chain) in (0..).zip(chains::raw(device)) {
         let source = format!(
-            "videotestsrc name=in pattern=ball ! capsfilter name=size caps-change-mode=delayed caps={HDR},width=64,height=48"
+            "videotestsrc name=in pattern=snow ! capsfilter name=size caps-change-mode=delayed caps={HDR},width=64,height=48"
         );
         let pipeline = chains::build(&format!("{source} ! {chain}"), SINK);
         let (progress, watched) = mpsc::channel();
