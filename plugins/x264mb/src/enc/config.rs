@@ -15,10 +15,14 @@ use super::format::Format;
 use super::settings::Settings;
 use crate::x264::{self, Params};
 
+/// The number of different ids that H.264 has for its parameter sets.
+pub const SPS_IDS: i32 = 32;
+
 pub fn params(settings: &Settings, format: &Format) -> Result<Params, Error> {
     let mut params = preset_and_options(settings)?;
     describe_video(&mut params, settings, &format.coded);
     control_rate(&mut params, settings);
+    params.i_sps_id = (params.i_sps_id + format.generation) % SPS_IDS;
     params.b_annexb = format.is_byte_stream().into();
 
     params.restrict_to(format.profile.x264_name)?;
@@ -57,6 +61,7 @@ fn preset_and_options(settings: &Settings) -> Result<Params, Error> {
         for (name, value) in settings.options(false) {
             params.set(name, Some(&value))?;
         }
+        params.analyse.i_weighted_pred = 0;
     }
     params.b_aud = settings.get::<bool>("aud").into();
     params.set("stats", Some(&settings.spelled("multipass-cache-file")))?;

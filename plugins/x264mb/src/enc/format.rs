@@ -8,7 +8,7 @@ use gst_video::{
 };
 
 use super::Error;
-use crate::x264::Encoder;
+use crate::x264::Headers;
 
 const INPUT_FORMATS: [VideoFormat; 12] = [
     I420, Yv12, Nv12, Bgrx, Rgbx, Bgra, Rgba, Y42b, Y444, I42010le, I42210le, Y44410le,
@@ -128,6 +128,8 @@ pub struct Format {
     pub profile: &'static Profile,
     pub level: Option<String>,
     pub stream_format: String,
+    /// Counts the stream's formats, so that each one's parameter sets have their own id.
+    pub generation: i32,
     /// The alternative of downstream's that all this was chosen from.
     allowed: gst::Structure,
 }
@@ -138,6 +140,7 @@ impl Format {
         input: &VideoInfo,
         allowed: &gst::Caps,
         prefer_byte_stream: bool,
+        generation: i32,
     ) -> Result<Self, Error> {
         let (structure, profile) = allowed
             .iter()
@@ -150,8 +153,6 @@ impl Format {
             })
             .ok_or(Error::NoProfile(input.format()))?;
 
-        // A sink that takes anything, such as a file, could not store avc's `codec_data`.
-        let prefer_byte_stream = prefer_byte_stream || src_template().is_subset(allowed);
         let stream_formats = strings(structure, "stream-format");
         let stream_format = match stream_formats.contains(&"byte-stream") && prefer_byte_stream {
             true => "byte-stream",
@@ -164,6 +165,7 @@ impl Format {
             profile,
             level: structure.get("level").ok(),
             stream_format: stream_format.into(),
+            generation,
             allowed: structure.to_owned(),
         })
     }
@@ -182,10 +184,14 @@ impl Format {
         interval.unwrap_or(gst::ClockTime::from_mseconds(40))
     }
 
-    /// The caps of what `encoder` writes. The base class adds the size, rate and colour.
-    pub fn src_caps(&self, encoder: &mut Encoder) -> Result<gst::Caps, Error> {
-        let headers = encoder.headers()?;
-        let codec_data = (!self.is_byte_stream()).then(|| avc_record(&headers.sps, &headers.pps));
+    /// The caps of a stream with these headers. The base class adds the size, rate and colour.
+    pub fn src_caps(
+        &self,
+        headers: &Headers,
+        previous: Option<&Headers>,
+    ) -> Result<gst::Caps, Error> {
+        let previous = previous.filter(|_| self.stream_format == "avc3");
+        let codec_data = (!self.is_byte_stream()).then(|| avc_record(headers, previous));
         let mut caps = gst::Caps::builder("video/x-h264")
             .field("stream-format", &self.stream_format)
             .field("alignment", "au")
@@ -272,12 +278,21 @@ fn colorimetry_from_rgb(input: &VideoInfo, allowed: &gst::StructureRef) -> Video
 }
 
 /// The `AVCDecoderConfigurationRecord` of ISO/IEC 14496-15.
-fn avc_record(sps: &[u8], pps: &[u8]) -> gst::Buffer {
+///
+/// `mp4mux` puts the last frame before a change under the new record, so that has to hold the
+/// `previous` format's parameter sets too.
+fn avc_record(current: &Headers, previous: Option<&Headers>) -> gst::Buffer {
     const VERSION: u8 = 1;
     const FOUR_BYTE_LENGTHS: u8 = 0xff;
-    const ONE_SPS: u8 = 0xe1;
-    const ONE_PPS: u8 = 1;
-    let length = |set: &[u8]| (set.len() as u16).to_be_bytes();
-    let start = [VERSION, sps[1], sps[2], sps[3], FOUR_BYTE_LENGTHS, ONE_SPS];
-    gst::Buffer::from_slice([&start[..], &length(sps), sps, &[ONE_PPS], &length(pps), pps].concat())
+    const RESERVED_BITS: u8 = 0xe0;
+    let all: Vec<_> = previous.into_iter().chain([current]).collect();
+    let sized = |set: &[u8]| [&(set.len() as u16).to_be_bytes(), set].concat();
+
+    let mut record = vec![VERSION];
+    record.extend(&current.sps[1..4]);
+    record.extend([FOUR_BYTE_LENGTHS, RESERVED_BITS | all.len() as u8]);
+    record.extend(all.iter().flat_map(|headers| sized(&headers.sps)));
+    record.push(all.len() as u8);
+    record.extend(all.iter().flat_map(|headers| sized(&headers.pps)));
+    gst::Buffer::from_mut_slice(record)
 }

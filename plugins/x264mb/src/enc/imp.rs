@@ -9,6 +9,7 @@ use gst_video::{VideoCodecFrame, VideoCodecFrameFlags, VideoCodecState};
 use parking_lot::Mutex;
 
 use super::Error;
+use super::config::SPS_IDS;
 use super::format::{self, Format};
 use super::repeater::{self, Repeater};
 use super::session::{Outcome, Session};
@@ -16,6 +17,7 @@ use super::settings::{PROPERTIES, Settings};
 use super::stats::Stats;
 use super::timeline::Slot;
 use crate::CAT;
+use crate::x264::Headers;
 
 /// Leaves room before the first frame for the decoding times of B-frames, as `x264enc` does.
 const MIN_PTS: ClockTime = ClockTime::from_seconds(1000 * 60 * 60);
@@ -24,6 +26,7 @@ type Flow = Result<gst::FlowSuccess, gst::FlowError>;
 
 struct State {
     format: Arc<Format>,
+    headers: Headers,
     /// `None` from a flush or a drain until the next frame.
     session: Option<Session>,
     delay: u32,
@@ -185,12 +188,14 @@ impl VideoEncoderImpl for X264MbEnc {
         }
         // A failure downstream comes up again with the next frame, which can report it.
         let _ = self.drain();
-        *self.state.lock() = None;
+        let previous = self.state.lock().take();
 
-        let (caps, format) = self.configure(input.info()).map_err(|error| {
-            self.report(&error);
-            gst::loggable_error!(CAT, "{error}")
-        })?;
+        let (caps, format) = self
+            .configure(input.info(), previous.as_ref())
+            .map_err(|error| {
+                self.report(&error);
+                gst::loggable_error!(CAT, "{error}")
+            })?;
         let obj = self.obj();
         let mut output = obj
             .set_output_state(caps, Some(input))
@@ -279,13 +284,22 @@ impl X264MbEnc {
     }
 
     /// Opens x264 for a new input format, and returns the caps and format of its output.
-    fn configure(&self, info: &gst_video::VideoInfo) -> Result<(gst::Caps, Arc<Format>), Error> {
+    fn configure(
+        &self,
+        info: &gst_video::VideoInfo,
+        previous: Option<&State>,
+    ) -> Result<(gst::Caps, Arc<Format>), Error> {
         self.rates_changed.store(false, Ordering::Release);
         let settings = self.settings.lock().clone();
-        let format = Format::choose(info, &self.allowed_caps(), settings.get("byte-stream"))?;
+        let generation = previous.map_or(0, |state| (state.format.generation + 1) % SPS_IDS);
+        // A sink that takes anything, such as a file, could not store avc's `codec_data`.
+        let byte_stream =
+            settings.get("byte-stream") || self.obj().src_pad().peer_query_caps(None).is_any();
+        let format = Format::choose(info, &self.allowed_caps(), byte_stream, generation)?;
         let format = Arc::new(format);
         let mut session = Session::new(&settings, format.clone(), self.stats.clone())?;
-        let caps = session.src_caps()?;
+        let headers = session.headers()?;
+        let caps = format.src_caps(&headers, previous.map(|state| &state.headers))?;
 
         if let Some(obstacle) = session.obstacle_to_hints()
             && !self.explained_hints.swap(true, Ordering::Relaxed)
@@ -300,6 +314,7 @@ impl X264MbEnc {
         let latency = format.frame_interval() * u64::from(delay);
         *self.state.lock() = Some(State {
             format: format.clone(),
+            headers,
             session: Some(session),
             delay,
         });

@@ -112,8 +112,8 @@ impl Session {
         })
     }
 
-    pub fn src_caps(&mut self) -> Result<gst::Caps, Error> {
-        self.format.src_caps(&mut self.encoder)
+    pub fn headers(&mut self) -> Result<x264::Headers, Error> {
+        Ok(self.encoder.headers()?)
     }
 
     /// The most frames by which output follows input.

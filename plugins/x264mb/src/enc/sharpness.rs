@@ -15,9 +15,10 @@ const CLEAR_QUANTIZER: u8 = 7;
 /// seconds above its best quantiser, and with filler or intra refresh it never seems to finish.
 const PATIENCE: u8 = 120;
 
-/// What a frame with next to nothing in it costs in patience, near the best quantiser and above it.
-const FINISHED_FRAME: u8 = PATIENCE / 3;
-const STARVED_FRAME: u8 = 4;
+/// The frames in a row with next to nothing in them that show x264 to be finished. Well above the
+/// best quantiser it is more likely waiting for its VBV buffer to fill.
+const EMPTY_FRAMES: u8 = 3;
+const EMPTY_SOFT_FRAMES: u8 = 30;
 
 /// About the bytes of a frame's delimiter, or of a slice that skips everything.
 const HEADER_BYTES: usize = 16;
@@ -49,7 +50,9 @@ pub struct Sharpness {
     empty_bytes: usize,
     /// The lowest quantiser since the picture was last blurred.
     best: u8,
+    last: u8,
     patience: u8,
+    empty_frames: u8,
 }
 
 impl Sharpness {
@@ -57,7 +60,9 @@ impl Sharpness {
         Self {
             empty_bytes: blocks / 8 + (1 + slices) * HEADER_BYTES,
             best: u8::MAX,
+            last: u8::MAX,
             patience: PATIENCE,
+            empty_frames: 0,
         }
     }
 
@@ -74,17 +79,32 @@ impl Sharpness {
             // Whatever its quantiser, x264 may have raised it row by row.
             Change::Large => true,
         };
+        let is_empty = bytes < self.empty_bytes;
+        let is_falling = quantizer < std::mem::replace(&mut self.last, quantizer);
+        // The stills that go out at the idle interval show if sharpening ended too soon.
+        let is_gaining =
+            quantizer < self.best && (!self.is_sharp() || (change == Change::None && !is_empty));
+
         if quantizer <= CLEAR_QUANTIZER && !has_blurred {
             (self.best, self.patience) = (quantizer, 0);
-        } else if has_blurred || (quantizer < self.best && !self.is_sharp()) {
-            (self.best, self.patience) = (quantizer, PATIENCE);
-        } else {
-            let cost = match (bytes < self.empty_bytes, is_soft) {
-                (false, _) => 1,
-                (true, true) => STARVED_FRAME,
-                (true, false) => FINISHED_FRAME,
+        } else if has_blurred || is_gaining {
+            (self.best, self.patience, self.empty_frames) = (quantizer, PATIENCE, 0);
+        } else if !self.is_sharp() {
+            self.empty_frames = if is_empty && !is_falling {
+                self.empty_frames + 1
+            } else {
+                0
             };
-            self.patience = self.patience.saturating_sub(cost);
+            let enough = if is_soft {
+                EMPTY_SOFT_FRAMES
+            } else {
+                EMPTY_FRAMES
+            };
+            self.patience = if self.empty_frames >= enough {
+                0
+            } else {
+                self.patience - 1
+            };
         }
     }
 }
@@ -112,6 +132,12 @@ mod tests {
     fn empty_frames_above_the_best_quantiser_do_not_end_sharpening() {
         let starved = [(Change::None, 30, 90); 6];
         assert!(!settles([SHARP[0]].into_iter().chain(starved)));
+    }
+
+    #[test]
+    fn empty_frames_do_not_end_sharpening_while_the_quantiser_falls() {
+        let descent = [30, 27, 24, 22, 21].map(|quantizer| (Change::None, quantizer, 90));
+        assert!(!settles([SHARP[0]].into_iter().chain(descent)));
     }
 
     #[test]
