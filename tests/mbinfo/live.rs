@@ -1,0 +1,146 @@
+//! `max-idle-interval` with a live source that goes silent.
+
+use std::time::{Duration, Instant};
+
+use gst::ClockTime;
+use gst::prelude::*;
+use gst_check::Harness;
+use gst_hw_tests::{Picture, Pipeline, Suite, TIMEOUT, element_of, harness, stat};
+use gst_video::VideoFormat::*;
+
+use crate::stream::*;
+
+pub fn add(suite: &mut Suite) {
+    suite.test(the_last_frame_comes_out_and_is_then_repeated_at_the_interval);
+    suite.test(a_frame_that_a_repeat_overtook_is_kept_and_in_order);
+    suite.test(a_source_that_is_not_live_is_not_repeated);
+    suite.test(a_viewer_who_joins_over_rtp_gets_a_picture_at_once);
+    suite.test(stopping_does_not_hang_while_a_repeat_is_blocked_downstream);
+}
+
+fn wait_until(what: &str, mut is_done: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !is_done() {
+        assert!(start.elapsed() < TIMEOUT.into(), "still waiting for {what}");
+        std::thread::sleep(Duration::from_millis(1));
+    }
+}
+
+/// Runs the harness's clock forward through this many of the encoder's repeats.
+fn repeat(harness: &mut Harness, count: usize) {
+    for _ in 0..count {
+        harness.crank_single_clock_wait().unwrap();
+    }
+    harness
+        .wait_for_clock_id_waits(1, TIMEOUT.seconds() as u32)
+        .unwrap();
+}
+
+fn the_last_frame_comes_out_and_is_then_repeated_at_the_interval() {
+    let picture = backdrop(I420, 96, 64);
+    for settings in ["tune=zerolatency", "threads=2"] {
+        let chain = format!("x264mbenc pass=quant quantizer=8 max-idle-interval=1000 {settings}");
+        let mut harness = harness(&chain, &picture.caps());
+        harness.push(stamped(picture.to_buffer(), 0)).unwrap();
+        repeat(&mut harness, 150);
+        let before_the_end = harness.buffers_in_queue() as usize;
+
+        let stream = Stream::finish(&mut harness, []);
+        let frames = stream.frames();
+        assert!(
+            frames[before_the_end - 1] > 120 && frames.len() < 40,
+            "{settings}: {frames:?}"
+        );
+        assert_eq!(
+            frames.windows(2).map(|pair| pair[1] - pair[0]).max(),
+            Some(30)
+        );
+        assert!(worst_error(&stream.viewed(), &vec![picture.clone(); 152]) < 12);
+    }
+}
+
+fn a_frame_that_a_repeat_overtook_is_kept_and_in_order() {
+    let clip = screen(I420, 96, 64, 2);
+    let mut harness = harness(&format!("{LOSSLESS} max-idle-interval=10"), &clip[0].caps());
+    harness.push(stamped(clip[0].to_buffer(), 0)).unwrap();
+    repeat(&mut harness, 8);
+    let stream = Stream::finish(&mut harness, [stamped(clip[1].to_buffer(), 1)]);
+    assert!(stream.buffers.is_sorted_by(|a, b| a.pts() < b.pts()));
+    assert_eq!(stream.decoded().pictures()[8..], clip);
+}
+
+fn a_source_that_is_not_live_is_not_repeated() {
+    let picture = backdrop(I420, 96, 64);
+    let mut harness = harness(&format!("{LOSSLESS} max-idle-interval=10"), &picture.caps());
+    harness.set_live(false);
+    harness.push(stamped(picture.to_buffer(), 0)).unwrap();
+    harness.crank_single_clock_wait().unwrap();
+    assert!(harness.wait_for_clock_id_waits(1, 1).is_err());
+    assert_eq!(stat(&element_of(&harness, "enc"), "repeated-frames"), 0);
+}
+
+const SOURCE: &str = "appsrc name=src is-live=true do-timestamp=true format=time";
+
+fn a_viewer_who_joins_over_rtp_gets_a_picture_at_once() {
+    let picture = backdrop(I420, 320, 240);
+    for is_sending in [true, false] {
+        // Nothing but the request can cause a frame before the test times out.
+        let pipeline = Pipeline::new(&format!(
+            "{SOURCE} ! x264mbenc name=enc tune=zerolatency pass=quant quantizer=8 max-idle-interval=600000 \
+             ! rtph264pay ! appsink name=network sync=false"
+        ));
+        let source = pipeline.get::<gst_app::AppSrc>("src");
+        source.set_caps(Some(&picture.caps()));
+        pipeline.play();
+        source.push_buffer(picture.to_buffer()).unwrap();
+        let send = || {
+            if is_sending {
+                source.push_buffer(picture.to_buffer()).unwrap();
+                std::thread::sleep(time(1).into());
+            }
+        };
+        wait_until("a still screen", || {
+            send();
+            pipeline.stat("enc", "idle-frames") > 10
+        });
+        let network = pipeline.get::<gst_app::AppSink>("network");
+        while network.try_pull_sample(ClockTime::ZERO).is_some() {}
+
+        // The viewer has missed every packet so far, and the parameter sets in the caps too.
+        let caps = "application/x-rtp,media=video,clock-rate=90000,encoding-name=H264";
+        let mut viewer = harness(
+            "rtph264depay ! avdec_h264 max-threads=1",
+            &caps.parse().unwrap(),
+        );
+        let frames_before = pipeline.stat("enc", "encoded-frames");
+        assert!(network.send_event(force_keyframe()));
+        send();
+        while viewer.buffers_in_queue() == 0 {
+            viewer
+                .push(pipeline.pull("network").unwrap().buffer_owned().unwrap())
+                .unwrap();
+        }
+        let caps = viewer.sinkpad().unwrap().current_caps().unwrap();
+        let seen = Picture::read(&viewer.pull().unwrap(), &caps);
+        assert!(worst_error(&[seen], std::slice::from_ref(&picture)) < 12);
+        assert!(pipeline.stat("enc", "encoded-frames") > frames_before);
+    }
+}
+
+fn stopping_does_not_hang_while_a_repeat_is_blocked_downstream() {
+    let picture = backdrop(I420, 96, 64);
+    let pipeline = Pipeline::new(&format!(
+        "{SOURCE} ! {LOSSLESS} max-idle-interval=10 ! appsink max-buffers=3 sync=false"
+    ));
+    let source = pipeline.get::<gst_app::AppSrc>("src");
+    source.set_caps(Some(&picture.caps()));
+    for _ in 0..3 {
+        pipeline.play();
+        source.push_buffer(picture.to_buffer()).unwrap();
+        wait_until("a full sink", || {
+            pipeline.stat("enc", "encoded-frames") == 4
+        });
+        pipeline.set_state(gst::State::Null).unwrap();
+        source.set_caps(Some(&picture.caps()));
+    }
+}
