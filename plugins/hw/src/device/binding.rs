@@ -1,15 +1,14 @@
-//! How an element finds its devices.
+//! Which device an element works on.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use gst::prelude::*;
 use gst_hw_meta::context::{DEVICE_CONTEXT, EXTERNAL_CONTEXT, External};
 use parking_lot::Mutex;
 
-use super::{Api, CAT, Device, DeviceSet, Family, cuda, gstcuda, opencl};
+use super::discovery::{announce, ask_neighbours, find_context, pipeline_set, set_in};
+use super::{Api, Device, DeviceSet, Family, cuda, gstcuda, opencl};
 use crate::error::{Error, Result};
-
-const SET_FIELD: &str = "devices";
 
 /// The `device` property, which every element has.
 pub fn device_property() -> glib::ParamSpec {
@@ -24,14 +23,25 @@ pub fn device_property() -> glib::ParamSpec {
         .build()
 }
 
-/// Answers a neighbour that asks for one of our contexts. Call it from both pads' query handlers.
-pub fn answer_context_query(element: &impl IsA<gst::Element>, query: &mut gst::QueryRef) -> bool {
-    let gst::QueryViewMut::Context(query) = query.view_mut() else {
-        return false;
+/// The device that `element`'s pipeline uses for `api`. Cheap enough for each frame once it is open.
+pub fn pipeline_device(element: &gst::Element, api: Api) -> Result<Arc<Device>> {
+    let open = || {
+        let set = set_in(&element.context(DEVICE_CONTEXT)?).ok()?;
+        let external = match element.context(EXTERNAL_CONTEXT) {
+            Some(context) => External::from_context(&context).ok()?,
+            None => External::default(),
+        };
+        let wanted = match api {
+            Api::Cuda => external.cuda.map(|handles| handles.context),
+            Api::OpenCl => external.opencl.map(|handles| handles.context),
+        };
+        let mut members = set
+            .families()
+            .into_iter()
+            .filter_map(|family| family.member(api));
+        members.find(|device| wanted.is_none_or(|context| device.backend.context() == context))
     };
-    let ours = [DEVICE_CONTEXT, EXTERNAL_CONTEXT].contains(&query.context_type());
-    let context = element.context(query.context_type()).filter(|_| ours);
-    context.map(|context| query.set_context(&context)).is_some()
+    open().map_or_else(|| Binding::new(element, "")?.device(api, None), Ok)
 }
 
 /// A started element's view of the pipeline's devices. It keeps those that it has opened.
@@ -225,83 +235,4 @@ fn adopt_external(set: &DeviceSet, context: &gst::Context) -> Result<Vec<Arc<Dev
 fn adopt_cuda(set: &DeviceSet, context: cuda::Context, stream: Option<u64>) -> Result<Arc<Device>> {
     let adapter = context.adapter()?;
     set.adopt(&adapter, Arc::new(context), stream)
-}
-
-fn ask_neighbours(element: &gst::Element, name: &str) -> Option<gst::Context> {
-    let pads = element.src_pads().into_iter().chain(element.sink_pads());
-    pads.into_iter().find_map(|pad| {
-        let mut query = gst::query::Context::new(name);
-        pad.peer_query(&mut query).then(|| query.context_owned())?
-    })
-}
-
-/// Looks where GStreamer says to: on the element, at its neighbours, then on the bus.
-fn find_context(element: &gst::Element, name: &str) -> Option<gst::Context> {
-    if element.context(name).is_none() {
-        match ask_neighbours(element, name) {
-            Some(context) => element.set_context(&context),
-            None => {
-                let message = gst::message::NeedContext::builder(name).src(element);
-                // An element outside any bin has no bus, and nobody to ask.
-                let _ = element.post_message(message.build());
-            }
-        }
-    }
-    element.context(name)
-}
-
-fn announce(element: &gst::Element, context: gst::Context) {
-    element.set_context(&context);
-    let message = gst::message::HaveContext::builder(context).src(element);
-    // An element outside any bin has no bus, and nobody to tell.
-    let _ = element.post_message(message.build());
-}
-
-fn pipeline_set(element: &gst::Element) -> Result<DeviceSet> {
-    let context = find_context(element, DEVICE_CONTEXT).unwrap_or_else(|| create_set(element));
-    context.structure().get(SET_FIELD).map_err(|_| {
-        Error::Settings(format!(
-            "the {DEVICE_CONTEXT} context did not come from an element; \
-             to supply your own handles, use {EXTERNAL_CONTEXT}"
-        ))
-    })
-}
-
-/// Elements that start at the same moment all get here; the first one's set is everyone's.
-fn create_set(element: &gst::Element) -> gst::Context {
-    let parent = |e: &gst::Element| e.parent().and_downcast::<gst::Element>();
-    let ancestors = std::iter::successors(parent(element), parent);
-    let top = ancestors.last().unwrap_or_else(|| element.clone());
-
-    let lock = creation_lock(&top);
-    let guard = lock.lock();
-    if let Some(context) = top.context(DEVICE_CONTEXT) {
-        element.set_context(&context);
-        return context;
-    }
-    let mut context = gst::Context::new(DEVICE_CONTEXT, true);
-    let fields = context.make_mut().structure_mut();
-    fields.set(SET_FIELD, DeviceSet::default());
-    top.set_context(&context);
-    drop(guard);
-
-    gst::debug!(CAT, obj = element, "made the device set of {}", top.name());
-    announce(element, context.clone());
-    context
-}
-
-/// A lock that belongs to the top-level bin. Its object lock cannot be held while setting a
-/// context, and its state lock is held by whoever waits for our streaming thread to stop.
-fn creation_lock(top: &gst::Element) -> Arc<Mutex<()>> {
-    static KEY: LazyLock<glib::Quark> = LazyLock::new(|| glib::Quark::from_str("gst-hw-set-lock"));
-    let _guard = top.object_lock();
-    // SAFETY: only this function uses the key, always with this type and under the object lock.
-    unsafe {
-        if let Some(lock) = top.qdata::<Arc<Mutex<()>>>(*KEY) {
-            return lock.as_ref().clone();
-        }
-        let lock = Arc::<Mutex<()>>::default();
-        top.set_qdata(*KEY, lock.clone());
-        lock
-    }
 }

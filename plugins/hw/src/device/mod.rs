@@ -4,6 +4,7 @@ mod adapter;
 mod backend;
 mod binding;
 pub mod cuda;
+mod discovery;
 mod family;
 mod fence;
 pub mod gstcuda;
@@ -19,7 +20,8 @@ pub use adapter::{Adapter, Identity};
 pub use backend::{
     Address, Backend, Buffer, Extent, Handle, HostBytes, Import, Owner, Queue, Rows,
 };
-pub use binding::{Binding, answer_context_query, device_property};
+pub use binding::{Binding, device_property, pipeline_device};
+pub use discovery::answer_context_query;
 pub use family::{DeviceSet, Family};
 pub use fence::{Event, Fence};
 pub use gst_hw_meta::Api;

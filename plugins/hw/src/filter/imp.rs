@@ -1,20 +1,21 @@
-use std::collections::VecDeque;
 use std::sync::{Arc, LazyLock};
 
+use glib::translate::IntoGlibPtr;
 use gst::prelude::*;
 use gst::subclass::prelude::*;
 use gst_base::prelude::*;
 use gst_base::subclass::BaseTransformMode;
 use gst_base::subclass::base_transform::GenerateOutputSuccess;
 use gst_base::subclass::prelude::*;
-use gst_video::{VideoCropMeta, VideoInfo, VideoMeta};
+use gst_video::{VideoCropMeta, VideoMeta};
 use parking_lot::Mutex;
 
 use super::Stage;
-use super::outlet::{Outlet, Pending};
-use crate::device::{self, Api, Binding, Device, Fence, gstcuda};
+use super::outlet::Outlet;
+use super::stream::{Negotiated, Stream};
+use crate::device::{self, Api, Binding, gstcuda};
 use crate::error::Result;
-use crate::memory::{Access, PinnedBufferPool, Stats};
+use crate::memory::{PinnedBufferPool, Stats};
 use crate::transfer::{Delivery, Engine, MemoryKind, Output, caps};
 
 static CAT: LazyLock<gst::DebugCategory> = LazyLock::new(|| {
@@ -24,9 +25,6 @@ static CAT: LazyLock<gst::DebugCategory> = LazyLock::new(|| {
         Some("Frame filters"),
     )
 });
-
-/// How many pushed device frames may still be unfinished.
-const MAX_UNFINISHED: usize = 8;
 
 #[repr(C)]
 pub struct Class {
@@ -53,24 +51,6 @@ struct Running {
     outlet: Outlet,
     binding: Arc<Binding>,
     stream: Mutex<Stream>,
-}
-
-/// What only the streaming thread uses.
-struct Stream {
-    engine: Engine,
-    negotiated: Option<(VideoInfo, Output)>,
-    /// Where upstream's pixels go first.
-    first_device: Option<Arc<Device>>,
-    unfinished: VecDeque<Fence>,
-}
-
-impl Stream {
-    fn limit_unfinished(&mut self, limit: usize) -> Result<()> {
-        let excess = self.unfinished.len().saturating_sub(limit);
-        self.unfinished
-            .drain(..excess)
-            .try_for_each(|fence| fence.wait())
-    }
 }
 
 impl Filter {
@@ -120,12 +100,7 @@ impl Filter {
         }
         let stats = Arc::<Stats>::default();
         *self.stats.lock() = stats.clone();
-        let stream = Stream {
-            engine: Engine::new(binding.clone(), stats),
-            negotiated: None,
-            first_device: None,
-            unfinished: VecDeque::new(),
-        };
+        let stream = Stream::new(Engine::new(binding.clone(), stats));
         Ok(Running {
             outlet: Outlet::new(self.obj().src_pad().clone())?,
             binding,
@@ -157,30 +132,21 @@ impl Filter {
             .transpose()?;
         let first_device = computing.or(output.device(&running.binding, None)?);
 
-        let mut stream = running.stream.lock();
-        first_device
-            .iter()
-            .for_each(|device| stream.engine.stats().set_device(device));
-        stream.first_device = first_device;
-        stream.negotiated = Some((info, output));
+        if let Some(device) = &first_device {
+            self.stats.lock().set_device(device);
+        }
+        running.stream.lock().negotiated = Some(Negotiated {
+            input: info,
+            output,
+            first_device,
+        });
         Ok(())
     }
 
     /// Most producers put the crop's size in the caps. For the others, we must renegotiate
     /// wherever the crop is applied.
     fn follow_crop_size(&self, running: &Running, buffer: &gst::Buffer) -> bool {
-        let size = running
-            .stream
-            .lock()
-            .negotiated
-            .as_ref()
-            .and_then(|(info, output)| {
-                let (.., width, height) = buffer.meta::<VideoCropMeta>()?.rect();
-                let is_applied = !output.takes_crop() || self.stage().computes_in().is_some();
-                let is_other = (width, height) != (info.width(), info.height());
-                let is_possible = caps::is_size(width) && caps::is_size(height);
-                (is_applied && is_other && is_possible).then_some((width, height))
-            });
+        let size = running.stream.lock().unannounced_crop(self.stage(), buffer);
         if std::mem::replace(&mut *self.crop_size.lock(), size) == size {
             return true;
         }
@@ -188,50 +154,8 @@ impl Filter {
         self.obj().reconfigure()
     }
 
-    fn enqueue(
-        &self,
-        stream: &mut Stream,
-        input: gst::Buffer,
-        header: gst::Buffer,
-    ) -> Result<Option<Pending>> {
-        let Stream {
-            engine,
-            negotiated: Some((info, output)),
-            ..
-        } = stream
-        else {
-            return Ok(None);
-        };
-        let (stage, policy) = (self.stage(), self.stage().policy());
-        let access = if policy.write {
-            Access::Write
-        } else {
-            Access::Read
-        };
-        let frame = engine.receive(&input, info, access)?;
-        let (block, holder) = (frame.block.clone(), frame.holder().cloned());
-
-        let frame = stage.process(engine, frame, &input)?;
-        let computed_on = frame
-            .device
-            .clone()
-            .filter(|_| !Arc::ptr_eq(&frame.block, &block));
-        let delivery = engine.deliver(frame, header, output, policy)?;
-        if let Some(device) = computed_on.or(delivery.device.clone()).or(holder) {
-            engine.stats().set_device(&device);
-        }
-        if !delivery.must_wait() {
-            stream.unfinished.extend(delivery.fence());
-            stream.limit_unfinished(MAX_UNFINISHED)?;
-        }
-        Ok(Some(Pending {
-            delivery: Some(delivery),
-            input: block.would_block_on_drop().then_some(block),
-        }))
-    }
-
     fn finish_stream(&self, running: &Running) -> bool {
-        let finished = running.stream.lock().limit_unfinished(0);
+        let finished = running.stream.lock().finish();
         if let Err(error) = finished {
             let _ = running.outlet.fail(&*self.obj(), error);
         }
@@ -247,6 +171,35 @@ impl Filter {
             // The end of the stream would make a cut-off result look whole.
             refusal => refusal != Some(gst::FlowError::Error),
         }
+    }
+}
+
+/// The base class's event function, with a flow for a result. An event can wait here for earlier
+/// frames until a stop or a flush releases it, and upstream would take a plain refusal for an error.
+fn handle_event(
+    _: &gst::Pad,
+    parent: Option<&gst::Object>,
+    event: gst::Event,
+) -> Result<gst::FlowSuccess, gst::FlowError> {
+    let filter = parent.and_then(|parent| parent.downcast_ref::<super::Filter>());
+    let filter = filter.ok_or(gst::FlowError::Flushing)?;
+    let (sink_event, event_type) = (filter.class().as_ref().parent.sink_event, event.type_());
+    let transform = filter.upcast_ref::<gst_base::BaseTransform>().as_ptr();
+    // SAFETY: this is the element's own method, which takes the event.
+    let accepted =
+        sink_event.is_some_and(|method| unsafe { method(transform, event.into_glib_ptr()) != 0 });
+    if accepted {
+        Ok(gst::FlowSuccess::Ok)
+    } else if filter
+        .src_pad()
+        .pad_flags()
+        .contains(gst::PadFlags::FLUSHING)
+    {
+        Err(gst::FlowError::Flushing)
+    } else if event_type == gst::EventType::Caps {
+        Err(gst::FlowError::NotNegotiated)
+    } else {
+        Err(gst::FlowError::Error)
     }
 }
 
@@ -280,6 +233,8 @@ impl ObjectImpl for Filter {
     fn constructed(&self) {
         self.parent_constructed();
         self.obj().set_gap_aware(true);
+        // SAFETY: nobody else has the pad yet.
+        unsafe { self.obj().sink_pad().set_event_full_function(handle_event) };
     }
 }
 
@@ -369,7 +324,7 @@ impl BaseTransformImpl for Filter {
         query: &mut gst::query::Allocation,
     ) -> Result<(), gst::LoggableError> {
         if let Some(running) = self.running()
-            && let Some((_, output)) = &mut running.stream.lock().negotiated
+            && let Some(Negotiated { output, .. }) = &mut running.stream.lock().negotiated
         {
             output.read_allocation(query);
         }
@@ -386,9 +341,15 @@ impl BaseTransformImpl for Filter {
         }
         query.add_allocation_meta::<VideoMeta>(None);
         query.add_allocation_meta::<VideoCropMeta>(None);
-        let device = self
-            .running()
-            .and_then(|running| running.stream.lock().first_device.clone());
+        let device = self.running().and_then(|running| {
+            running
+                .stream
+                .lock()
+                .negotiated
+                .as_ref()?
+                .first_device
+                .clone()
+        });
         if let (Some(caps), true) = query.get_owned()
             && MemoryKind::of_caps(&caps) == MemoryKind::System
             && let (Ok(info), Some(device)) = (caps::video_info(&caps), device)
@@ -461,7 +422,7 @@ impl BaseTransformImpl for Filter {
             .map_err(|_| gst::FlowError::Error)?;
 
         let fail = |error| running.outlet.fail(&*self.obj(), error);
-        let pending = self.enqueue(&mut running.stream.lock(), input, header);
+        let pending = running.stream.lock().enqueue(self.stage(), input, header);
         let mut pending = pending
             .map_err(|error| {
                 // The frames before a bad one are good.

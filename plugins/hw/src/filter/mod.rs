@@ -5,6 +5,7 @@
 
 mod imp;
 mod outlet;
+mod stream;
 
 use gst::prelude::*;
 use gst::subclass::prelude::*;

@@ -6,7 +6,7 @@ use glib::subclass::Signal;
 use gst::prelude::*;
 
 use super::{Access, Allocation, Block, CAT, View};
-use crate::device::{Api, Binding, Buffer, Device, Fence, Handle};
+use crate::device::{Api, Buffer, Device, Fence, Handle, pipeline_device};
 use crate::error::{Error, Result};
 
 pub fn all() -> Vec<Signal> {
@@ -187,7 +187,7 @@ fn wrap(arguments: &[glib::Value]) -> Result<gst::Memory> {
     }
     let owner: Option<glib::Bytes> = argument(arguments, 4)?;
 
-    let device = Binding::new(&element, "")?.device(api, None)?;
+    let device = pipeline_device(&element, api)?;
     let view = View {
         block: Block::new(Allocation::of_buffer(
             &device,

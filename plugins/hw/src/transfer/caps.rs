@@ -90,10 +90,6 @@ impl MemoryKind {
     }
 }
 
-pub fn is_size(pixels: u32) -> bool {
-    (1..=MAX_SIZE).contains(&pixels)
-}
-
 /// Plain caps for these formats, at every size that we take.
 pub fn raw(formats: impl IntoIterator<Item = VideoFormat>) -> gst::Caps {
     gst_video::VideoCapsBuilder::new()

@@ -88,6 +88,9 @@ impl Engine {
                 .map(|m| unsafe { BorrowedFd::borrow_raw(m.fd()) });
             let fd = fd.and_then(|fd| fd.try_clone_to_owned().ok());
             let size = mapping.size();
+            if only_memory.is_none() {
+                self.stats().count(Route::OnHost, size);
+            }
             let start = NonNull::new(mapping.start()).ok_or_else(|| bad("the buffer is empty"))?;
             // SAFETY: the bytes stay mapped until `mapping` is dropped.
             (

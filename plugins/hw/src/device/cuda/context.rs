@@ -4,9 +4,9 @@ use std::marker::PhantomData;
 use std::ptr;
 use std::sync::Arc;
 
-use super::{Stream, cu, memory, sys};
+use super::{Stream, check, cu, memory, sys};
 use crate::device::{Adapter, Backend, Buffer, Fence, Handle, HostBytes, Queue};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, fault_point};
 
 pub struct Context {
     handle: Handle,
@@ -72,17 +72,14 @@ impl Context {
 
     /// Makes this context current until the guard is dropped.
     pub fn enter(&self) -> Result<Entered<'_>> {
+        fault_point("cuCtxPushCurrent")?;
         Entered::new(self.handle)
     }
 
     /// Makes a call that frees something. If the context is gone, so is that something.
     pub fn clean_up(&self, free: impl FnOnce() -> sys::CUresult) {
-        // SAFETY: the handle is valid for as long as `self`, and a successful push is popped.
-        unsafe {
-            if sys::cuCtxPushCurrent_v2(self.raw()) == sys::CUresult::CUDA_SUCCESS {
-                free();
-                sys::cuCtxPopCurrent_v2(&mut ptr::null_mut());
-            }
+        if let Ok(_entered) = Entered::new(self.handle) {
+            free();
         }
     }
 
@@ -151,11 +148,14 @@ impl Entered<'_> {
     fn new(handle: Handle) -> Result<Self> {
         let mut current = ptr::null_mut();
         // SAFETY: `current` is writable.
-        unsafe { cu!(cuCtxGetCurrent(&mut current))? };
+        check("cuCtxGetCurrent", unsafe {
+            sys::cuCtxGetCurrent(&mut current)
+        })?;
         let pushed = current as Handle != handle;
         if pushed {
             // SAFETY: the caller keeps the context alive.
-            unsafe { cu!(cuCtxPushCurrent_v2(handle as sys::CUcontext))? };
+            let status = unsafe { sys::cuCtxPushCurrent_v2(handle as sys::CUcontext) };
+            check("cuCtxPushCurrent", status)?;
         }
         Ok(Self {
             pushed,

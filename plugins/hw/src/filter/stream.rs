@@ -1,0 +1,102 @@
+//! A frame's way through an element: in from any memory, through the stage, and out.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use gst_video::{VideoCropMeta, VideoInfo};
+
+use super::Stage;
+use super::outlet::Pending;
+use crate::device::{Device, Fence};
+use crate::error::Result;
+use crate::memory::{Access, MAX_SIZE};
+use crate::transfer::{Engine, Output};
+
+/// How many pushed device frames may still be unfinished.
+const MAX_UNFINISHED: usize = 8;
+
+pub struct Negotiated {
+    pub input: VideoInfo,
+    pub output: Output,
+    /// Where upstream's pixels go first.
+    pub first_device: Option<Arc<Device>>,
+}
+
+/// What only the streaming thread uses.
+pub struct Stream {
+    engine: Engine,
+    pub negotiated: Option<Negotiated>,
+    unfinished: VecDeque<Fence>,
+}
+
+impl Stream {
+    pub fn new(engine: Engine) -> Self {
+        Self {
+            engine,
+            negotiated: None,
+            unfinished: VecDeque::new(),
+        }
+    }
+
+    /// The size of the buffer's crop, if it is applied here and the caps state another size.
+    pub fn unannounced_crop(
+        &self,
+        stage: &dyn Stage,
+        buffer: &gst::BufferRef,
+    ) -> Option<(u32, u32)> {
+        let Negotiated { input, output, .. } = self.negotiated.as_ref()?;
+        let (.., width, height) = buffer.meta::<VideoCropMeta>()?.rect();
+        let is_applied = !output.takes_crop() || stage.computes_in().is_some();
+        let is_other = (width, height) != (input.width(), input.height());
+        let is_possible = [width, height]
+            .iter()
+            .all(|size| (1..=MAX_SIZE).contains(size));
+        (is_applied && is_other && is_possible).then_some((width, height))
+    }
+
+    /// Starts the work on one buffer. `None` before negotiation.
+    pub fn enqueue(
+        &mut self,
+        stage: &dyn Stage,
+        buffer: gst::Buffer,
+        header: gst::Buffer,
+    ) -> Result<Option<Pending>> {
+        let Some(Negotiated { input, output, .. }) = &mut self.negotiated else {
+            return Ok(None);
+        };
+        let (engine, policy) = (&mut self.engine, stage.policy());
+        let access = match policy.write {
+            true => Access::Write,
+            false => Access::Read,
+        };
+        let frame = engine.receive(&buffer, input, access)?;
+        let (block, holder) = (frame.block.clone(), frame.holder().cloned());
+
+        let frame = stage.process(engine, frame, &buffer)?;
+        let is_new = !Arc::ptr_eq(&frame.block, &block);
+        let computed_on = frame.device.clone().filter(|_| is_new);
+        let delivery = engine.deliver(frame, header, output, policy)?;
+        if let Some(device) = computed_on.or(delivery.device.clone()).or(holder) {
+            engine.stats().set_device(&device);
+        }
+        if !delivery.must_wait() {
+            self.unfinished.extend(delivery.fence());
+            self.wait_until_unfinished(MAX_UNFINISHED)?;
+        }
+        Ok(Some(Pending {
+            delivery: Some(delivery),
+            input: block.would_block_on_drop().then_some(block),
+        }))
+    }
+
+    /// Waits for every frame that has been pushed, to learn whether its work failed.
+    pub fn finish(&mut self) -> Result<()> {
+        self.wait_until_unfinished(0)
+    }
+
+    fn wait_until_unfinished(&mut self, limit: usize) -> Result<()> {
+        let excess = self.unfinished.len().saturating_sub(limit);
+        let mut oldest = self.unfinished.drain(..excess);
+        oldest.try_for_each(|fence| fence.wait())
+    }
+}
