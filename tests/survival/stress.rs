@@ -64,16 +64,19 @@ fn no_sequence_of_steps_hangs_or_fails(device: &TestDevice) {
 fn step(pipeline: &Pipeline, choice: u8, rng: &mut Rng, kept: &mut Vec<(gst::Sample, Picture)>) {
     use gst::State::{Null, Paused, Playing, Ready};
     let sink: gst_app::AppSink = pipeline.get("out");
-    let seek = |rng: &mut Rng| {
-        let _ = pipeline.seek_simple(
-            gst::SeekFlags::FLUSH,
-            gst::ClockTime::from_seconds(rng.u64(..100)),
-        );
+    // Starting the sink, and ending the source, take locks that a blocked push holds.
+    let unblocked = |action: &dyn Fn()| {
+        sink.set_drop(true);
+        action();
+        sink.set_drop(false);
     };
     match choice {
         0 => drop(pipeline.set_state([Null, Ready, Paused][rng.usize(..3)])),
-        1..=3 => drop(pipeline.set_state(Playing)),
-        4 => seek(rng),
+        1..=3 => unblocked(&|| drop(pipeline.set_state(Playing))),
+        4 => drop(pipeline.seek_simple(
+            gst::SeekFlags::FLUSH,
+            gst::ClockTime::from_seconds(rng.u64(..100)),
+        )),
         5 => {
             let caps = format!("{HDR},width={},height={}", rng.u32(1..200), rng.u32(1..100));
             pipeline
@@ -94,14 +97,10 @@ fn step(pipeline: &Pipeline, choice: u8, rng: &mut Rng, kept: &mut Vec<(gst::Sam
                 gst::PadProbeReturn::Remove
             });
         }
-        8 => {
-            // The source takes its stream lock for this, so its thread must be free to finish.
-            sink.set_drop(true);
-            pipeline.set_state(Playing).unwrap();
-            while sink.try_pull_sample(gst::ClockTime::ZERO).is_some() && rng.u8(..4) > 0 {}
+        8 => unblocked(&|| {
+            let _ = pipeline.set_state(Playing);
             pipeline.element("in").send_event(gst::event::Eos::new());
-            sink.set_drop(false);
-        }
+        }),
         9 => std::thread::sleep(Duration::from_micros(rng.u64(..2000))),
         _ => {
             for sample in (0..rng.u8(1..6))
