@@ -18,6 +18,7 @@ pub fn add(suite: &mut Suite) {
     suite.test(what_is_not_a_video_is_refused_with_the_reason);
     suite.test(a_cut_off_file_is_refused);
     suite.test(a_cut_off_transport_stream_is_converted_with_a_note);
+    suite.test(frames_lost_to_damage_are_reported);
     suite.test(a_second_video_after_the_first_is_not_lost_quietly);
     suite.test(a_failed_write_leaves_no_file);
     suite.test(a_signal_leaves_no_file);
@@ -134,6 +135,22 @@ fn a_cut_off_transport_stream_is_converted_with_a_note() {
     folder.write("in.ts", &whole[..whole.len() / 2 + 1]);
     assert_says(&folder.convert("in.ts"), "cut off");
     assert!((15..35).contains(&folder.times(OUT).len()));
+}
+
+fn frames_lost_to_damage_are_reported() {
+    for (name, loss) in [
+        ("in.mp4", "frames cannot be decoded"),
+        ("in.mkv", "the video ends at"),
+    ] {
+        // As an unfinished download leaves it: the full size, with zeros.
+        let folder = Folder::new();
+        folder.ffmpeg(&format!("{VIDEO} {H264} -movflags faststart {name}"));
+        let mut bytes = folder.read(name);
+        let arrived = bytes.len() / 4;
+        bytes[arrived..].fill(0);
+        folder.write(name, bytes);
+        assert_says(&folder.succeed(&[name]), loss);
+    }
 }
 
 fn a_second_video_after_the_first_is_not_lost_quietly() {

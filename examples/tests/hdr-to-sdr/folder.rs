@@ -89,9 +89,10 @@ impl Folder {
         text(&output)
     }
 
-    /// Converts to [`OUT`], checks that it is plain SDR, and returns what the converter said.
+    /// Converts to [`OUT`], checks that it is whole and plain SDR, and returns what the converter said.
     pub fn convert(&self, input: impl AsRef<OsStr>) -> String {
         let said = self.succeed(&[input.as_ref(), OUT.as_ref(), "--force".as_ref()]);
+        assert!(!said.contains("may be damaged"), "{said}");
         self.assert_plain_sdr(OUT);
         said
     }

@@ -8,6 +8,7 @@ pub fn add(suite: &mut Suite) {
     suite.test(aac_is_copied_untouched);
     suite.test(every_audio_track_is_kept_with_its_language);
     suite.test(tracks_that_are_left_out_are_named);
+    suite.test(a_track_without_a_decoder_is_named);
     suite.test(late_or_short_sound_keeps_its_place);
     suite.test(a_trimmed_clip_keeps_its_end);
     suite.test(sound_cannot_stall_a_slow_frame_rate);
@@ -87,6 +88,21 @@ fn tracks_that_are_left_out_are_named() {
     let said = folder.convert("in.mov");
     assert_says(&said, "subtitles are not kept");
     assert_says(&said, "Leaving out a data track (timecode)");
+}
+
+fn a_track_without_a_decoder_is_named() {
+    let folder = Folder::new();
+    folder.ffmpeg(&format!("{VIDEO} {SOUND} {H264} -c:a pcm_s16le known.mov"));
+    let rename = |from: &[u8; 4]| {
+        let mut bytes = folder.read("known.mov");
+        let at = bytes.windows(4).rposition(|code| code == from).unwrap();
+        bytes[at..at + 4].copy_from_slice(b"what");
+        folder.write("in.mov", bytes);
+    };
+    rename(b"sowt");
+    assert_says(&folder.convert("in.mov"), "no decoder for it is installed");
+    rename(b"avc1");
+    folder.refuse(&["in.mov"], "no decoder for");
 }
 
 fn late_or_short_sound_keeps_its_place() {

@@ -1,8 +1,8 @@
 //! One conversion: the input file is split into tracks, which are muxed into the output.
 
+use std::cell::Cell;
 use std::fs::File;
 use std::os::fd::AsRawFd;
-use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::{Context, Result, ensure};
 use gst::prelude::*;
@@ -11,8 +11,8 @@ use crate::elements::{self, child};
 use crate::mp4::{Mp4, Patch};
 use crate::progress::Position;
 use crate::runner::Runner;
+use crate::tally::Tally;
 use crate::tracks::Tracks;
-use crate::video::Tally;
 
 /// Returns the number of frames written.
 pub fn convert(runner: &Runner, input: &File, output: &File) -> Result<u64> {
@@ -23,26 +23,38 @@ pub fn convert(runner: &Runner, input: &File, output: &File) -> Result<u64> {
     let (source, parser) = (child(&pipeline, "source"), child(&pipeline, "parser"));
     // Unlike the user's own name for the file, this one is always UTF-8.
     source.set_property("location", format!("/proc/self/fd/{}", input.as_raw_fd()));
-    if gst::version() < (1, 24, 0, 0) {
-        read_trimmed_mp4_to_its_end(input, &source)?;
-    }
+    let is_lengthened =
+        gst::version() < (1, 24, 0, 0) && read_trimmed_mp4_to_its_end(input, &source)?;
 
     let video = Tracks::route(&pipeline, &parser, &child(&pipeline, "mux"))?;
-    runner.run(&pipeline, || position(&video, &parser, &source))?;
-    let frames = video.frames.load(Relaxed);
+    let length = Cell::new(None);
+    runner.run(&pipeline, || {
+        let track = parser.src_pads().into_iter().next();
+        length.set(
+            track
+                .and_then(|track| track.query_duration())
+                .or(length.get()),
+        );
+        position(&video, length.get(), &source)
+    })?;
+    let frames = video.frames();
     ensure!(frames > 0, "none of its frames can be decoded");
+    if let Some(loss) = video.losses(length.get().filter(|_| !is_lengthened)) {
+        eprintln!("warning: {loss}; the file may be damaged");
+    }
     let written = Mp4::open(output)?.context("the muxer wrote no MP4")?;
+    written.remove_empty_tracks()?;
     written.choose_first_sound()?;
     Ok(frames)
 }
 
 /// GStreamer 1.22's `qtdemux` stops when a track's own times reach the movie's length, so a clip
 /// whose start was trimmed by an edit list, as phones do, loses as much from its end. Shown a
-/// longer movie, it stops where the edit list does.
-fn read_trimmed_mp4_to_its_end(input: &File, source: &gst::Element) -> Result<()> {
+/// longer movie, it stops where the edit list does. Returns whether that was needed.
+fn read_trimmed_mp4_to_its_end(input: &File, source: &gst::Element) -> Result<bool> {
     let patch = Mp4::open(input)?.map(|mp4| mp4.untrimmed_length());
     let Some(Patch { offset, bytes }) = patch.transpose()?.flatten() else {
-        return Ok(());
+        return Ok(false);
     };
     let pulled = gst::PadProbeType::BUFFER | gst::PadProbeType::PULL;
     source.src_pads()[0].add_probe(pulled, move |_, info| {
@@ -55,25 +67,19 @@ fn read_trimmed_mp4_to_its_end(input: &File, source: &gst::Element) -> Result<()
         }
         gst::PadProbeReturn::Ok
     });
-    Ok(())
+    Ok(true)
 }
 
 /// By time where the container knows its length, and otherwise by the bytes read.
-fn position(video: &Tally, parser: &gst::Element, source: &gst::Element) -> Position {
-    let by_time = || {
-        let length = parser
-            .src_pads()
-            .first()?
-            .query_duration::<gst::ClockTime>()?;
-        Some((video.nanoseconds.load(Relaxed), length.nseconds()))
-    };
+fn position(video: &Tally, length: Option<gst::ClockTime>, source: &gst::Element) -> Position {
+    let by_time = length.map(|length| (video.end().nseconds(), length.nseconds()));
     let by_bytes = || {
         let read = source.query_position::<gst::format::Bytes>()?;
         Some((*read, *source.query_duration::<gst::format::Bytes>()?))
     };
-    let known = by_time().filter(|&(_, all)| all > 0).or_else(by_bytes);
+    let known = by_time.filter(|&(_, all)| all > 0).or_else(by_bytes);
     Position {
-        frames: video.frames.load(Relaxed),
+        frames: video.frames(),
         fraction: known.map(|(done, all)| (done as f64 / all as f64).min(0.99)),
     }
 }

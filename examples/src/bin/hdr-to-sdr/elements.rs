@@ -9,7 +9,7 @@ use gst::prelude::*;
 const STRICT: gst::ParseFlags = gst::ParseFlags::FATAL_ERRORS;
 
 fn missing(error: glib::Error) -> anyhow::Error {
-    anyhow!("{error}; scripts/setup installs the plugins that are needed")
+    anyhow!("{error}; install GStreamer's base, good, bad, ugly and libav plugins")
 }
 
 /// A pipeline whose `fdsink`, named `sink`, writes to `output`.

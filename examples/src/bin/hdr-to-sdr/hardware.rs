@@ -1,8 +1,19 @@
-//! Tells the user which processor does the work.
+//! Chooses the processors that do the work, and tells the user.
 
 use gst::prelude::*;
 
 use crate::elements::child;
+
+/// Leaves `hwnvdec` as the only hardware decoder. It declines what it cannot decode, so that
+/// software takes over; others may be chosen and then fail.
+pub fn distrust_other_decoders() {
+    let kind = gst::ElementFactoryType::DECODER;
+    for factory in gst::ElementFactory::factories_with_type(kind, gst::Rank::MARGINAL) {
+        if factory.name() != "hwnvdec" && factory.klass().contains("Hardware") {
+            factory.set_rank(gst::Rank::NONE);
+        }
+    }
+}
 
 /// For a video branch that has given its first frame.
 pub fn describe(branch: &gst::Bin) -> String {
@@ -20,7 +31,6 @@ fn decoding(decoder: &gst::Element) -> Option<String> {
     let name = factory.name();
     Some(match device(decoder) {
         Some((selector, model)) => format!("on the GPU, by {name} on {selector} ({model})"),
-        None if factory.klass().contains("Hardware") => format!("on the GPU, by {name}"),
         None => format!("in software, by {name}"),
     })
 }

@@ -10,6 +10,7 @@ mod mp4;
 mod output;
 mod progress;
 mod runner;
+mod tally;
 mod timing;
 mod tracks;
 mod video;
@@ -52,6 +53,7 @@ fn main() -> ExitCode {
 fn run(arguments: Arguments) -> Result<()> {
     gst::init()?;
     gsthw::plugin_register_static()?;
+    hardware::distrust_other_decoders();
     let runner = Runner::new()?;
 
     let path = match arguments.input {

@@ -92,6 +92,20 @@ impl<'a> Mp4<'a> {
         }))
     }
 
+    /// `mp4mux` writes a track even for a pad that it was never fed through, and players refuse
+    /// the whole file for it. This turns such tracks into padding.
+    pub fn remove_empty_tracks(&self) -> Result<()> {
+        let tracks = self.find(&[b"moov", b"trak"])?;
+        let formats = self.find(&[b"moov", b"trak", b"mdia", b"minf", b"stbl", b"stsd"])?;
+        for (track, formats) in tracks.into_iter().zip(formats) {
+            let count = read(self.file, formats.body.start + 4)?.map(u32::from_be_bytes);
+            if count == Some(0) {
+                self.file.write_all_at(b"free", track.body.start - 4)?;
+            }
+        }
+        Ok(())
+    }
+
     /// Marks the sound tracks as alternatives, the first being chosen. Apple's players would
     /// otherwise play them all at once.
     pub fn choose_first_sound(&self) -> Result<()> {

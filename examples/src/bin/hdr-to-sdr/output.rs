@@ -66,7 +66,8 @@ impl Output {
                 return Err(error);
             }
             tempfile::Builder::new()
-                .prefix(".hdr-to-sdr-")
+                .prefix("hdr-to-sdr-")
+                .suffix(".part")
                 .permissions(Permissions::from_mode(0o666))
                 .tempfile_in(folder)
         };

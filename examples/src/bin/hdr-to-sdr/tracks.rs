@@ -9,13 +9,14 @@ use gst::{PadProbeReturn, PadProbeType};
 use parking_lot::Mutex;
 
 use crate::elements::{self, sink_pad};
-use crate::video::Tally;
+use crate::tally::Tally;
 use crate::{audio, runner, video};
 
 /// Ticks a second in which milliseconds and all the usual frame rates are exact.
 const VIDEO_TIMESCALE: u32 = 120_000;
 /// Some containers reveal their tracks one by one. After this many packets, no video is coming.
 const PATIENCE: u32 = 1000;
+const NO_DECODER: &str = "no decoder for it is installed";
 
 #[derive(Default)]
 enum Plan {
@@ -45,15 +46,11 @@ impl Track {
 
     /// Such as "track 2 (Opus, fr)".
     fn name(&self, pad: &gst::Pad) -> String {
-        let codec = pad
-            .current_caps()
-            .map(|caps| gst_pbutils::pb_utils_get_codec_description(&caps));
-        let details = [
-            codec.as_deref().or(Some("unknown")),
-            self.language.as_deref(),
-        ];
-        let details: Vec<_> = details.into_iter().flatten().collect();
-        format!("track {} ({})", self.number, details.join(", "))
+        let (number, codec) = (self.number, codec(&caps(pad)));
+        match &self.language {
+            Some(language) => format!("track {number} ({codec}, {language})"),
+            None => format!("track {number} ({codec})"),
+        }
     }
 }
 
@@ -88,6 +85,12 @@ impl Tracks {
             video: Arc::default(),
         });
         let tally = tracks.video.clone();
+        let unknown = tracks.clone();
+        parser.connect("unknown-type", false, move |arguments| {
+            let caps = arguments[2].get().expect("the signal gives caps");
+            unknown.report(unknown.pass_over(&caps));
+            None
+        });
         parser.connect_pad_added(move |_, pad| tracks.add(pad));
         Ok(tally)
     }
@@ -137,21 +140,19 @@ impl Tracks {
     }
 
     fn plan(&self, pad: &gst::Pad) -> Result<Plan> {
-        let caps = caps(pad);
-        let media_type = caps.structure(0).map_or("", |fields| fields.name());
         let is_text = pad
             .stream()
             .is_some_and(|s| s.stream_type() == gst::StreamType::TEXT);
-        Ok(match media_type.split('/').next() {
+        Ok(match media(&caps(pad)) {
             _ if is_text => Plan::LeaveOut("subtitles are not kept"),
-            Some("video" | "image") if self.video.frames.load(Relaxed) > 0 => bail!(
+            "video" | "image" if self.video.frames() > 0 => bail!(
                 "its video moves to another track part of the way in; convert each part by itself"
             ),
-            Some("video" | "image") if self.has_video.swap(true, Relaxed) => {
+            "video" | "image" if self.has_video.swap(true, Relaxed) => {
                 Plan::LeaveOut("only the first video is converted")
             }
-            Some("video" | "image") => Plan::Video,
-            Some("audio") => match self.mux.request_pad_simple("audio_%u") {
+            "video" | "image" => Plan::Video,
+            "audio" => match self.mux.request_pad_simple("audio_%u") {
                 Some(track) => Plan::Audio(track),
                 None => Plan::LeaveOut("it starts too late"),
             },
@@ -180,10 +181,7 @@ impl Tracks {
         let caps = caps(pad);
         let reason = match plan {
             Plan::Video => {
-                ensure!(
-                    elements::can_decode(&caps),
-                    "no decoder for {name} is installed; install a GStreamer plugin that has one"
-                );
+                ensure!(elements::can_decode(&caps), no_decoder(&codec(&caps)));
                 let branch = video::branch(&caps, self.video.clone())?;
                 return self.connect(pad, &branch, &self.video_pad);
             }
@@ -194,7 +192,7 @@ impl Tracks {
             }
             Plan::Audio(track) => {
                 self.mux.release_request_pad(track);
-                "no decoder for it is installed"
+                NO_DECODER
             }
             Plan::LeaveOut(reason) => reason,
             Plan::None => return Ok(()),
@@ -202,6 +200,17 @@ impl Tracks {
         let data = PadProbeType::BUFFER | PadProbeType::BUFFER_LIST;
         pad.add_probe(data, |_, _| PadProbeReturn::Handled);
         runner::say(&self.mux, &format!("Leaving out {name}: {reason}"));
+        Ok(())
+    }
+
+    /// For a track that `parsebin` gives no pad, as it finds no decoder.
+    fn pass_over(&self, caps: &gst::Caps) -> Result<()> {
+        let codec = codec(caps);
+        ensure!(media(caps) != "video", no_decoder(&codec));
+        runner::say(
+            &self.mux,
+            &format!("Leaving out a track ({codec}): {NO_DECODER}"),
+        );
         Ok(())
     }
 
@@ -224,6 +233,8 @@ impl Tracks {
         // An encoder passes a gap on even before its first packet, which the muxer cannot take.
         elements::drop_gaps(&sink_pad(&queue), |pad| !pad.has_current_caps());
         let pipeline = self.pipeline.upgrade().context("the job has ended")?;
+        // A decoder that starts late must not pause the pipeline.
+        branch.set_property("async-handling", true);
         pipeline.add_many([branch, &queue])?;
         queue.link_pads(None, &self.mux, Some(&track.name()))?;
         branch.link(&queue)?;
@@ -236,4 +247,21 @@ impl Tracks {
 
 fn caps(pad: &gst::Pad) -> gst::Caps {
     pad.current_caps().unwrap_or_else(|| pad.query_caps(None))
+}
+
+/// What comes before the slash in the media type.
+fn media(caps: &gst::Caps) -> &str {
+    let name = caps.structure(0).map_or("", |fields| fields.name());
+    name.split('/').next().unwrap_or_default()
+}
+
+fn codec(caps: &gst::Caps) -> String {
+    match caps.is_fixed() {
+        true => gst_pbutils::pb_utils_get_codec_description(caps).into(),
+        false => media(caps).into(),
+    }
+}
+
+fn no_decoder(codec: &str) -> String {
+    format!("no decoder for {codec} is installed; install a GStreamer plugin that has one")
 }

@@ -1,13 +1,13 @@
 //! The video track: decoded, tone-mapped, and made into H.264 that every player takes.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use anyhow::{Result, ensure};
 use gst::prelude::*;
 use parking_lot::Mutex;
 
 use crate::elements::{self, child, sink_pad};
+use crate::tally::Tally;
 use crate::timing::{self, Timeline};
 use crate::{hardware, runner};
 
@@ -30,13 +30,6 @@ const DESCRIPTION: &str = "\
     ! x264enc pass=qual quantizer=19 vbv-buf-capacity=0 speed-preset=veryfast \
     ! capsfilter caps=video/x-h264,profile=high";
 
-/// What has reached the encoder.
-#[derive(Default)]
-pub struct Tally {
-    pub frames: AtomicU64,
-    pub nanoseconds: AtomicU64,
-}
-
 pub fn branch(caps: &gst::Caps, tally: Arc<Tally>) -> Result<gst::Bin> {
     let (width, height) = size(caps).unwrap_or_default();
     ensure!(
@@ -56,6 +49,7 @@ pub fn branch(caps: &gst::Caps, tally: Arc<Tally>) -> Result<gst::Bin> {
     elements::drop_gaps(&input, |_| true);
     hide_downstream(&child(&bin, "retime"));
     turn_upright(&input, child(&bin, "flip"));
+    tally.clone().count_pictures(&input, caps);
     retime(&input, &bin, rate(caps), tally);
     crop_to_even(&child(&bin, "crop"));
     keep_first_size(&child(&bin, "size"));
@@ -166,8 +160,7 @@ fn retime(input: &gst::Pad, bin: &gst::Bin, stated: Option<gst::Fraction>, tally
         frame.set_dts(None);
         frame.set_duration(duration);
 
-        tally.nanoseconds.store(time.nseconds(), Relaxed);
-        match tally.frames.fetch_add(1, Relaxed) {
+        match tally.count_frame(time + duration) {
             0 => runner::say(&bin, &hardware::describe(&bin)),
             1 if is_guessing => {
                 let rate = timing::DEFAULT_RATE;
