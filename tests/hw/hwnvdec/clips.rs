@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Mutex;
 
+use gst::prelude::*;
 use gsthw::bitstream::nal::{self, Framing};
 
 const X264: &str = "-c:v libx264 -preset veryfast -crf 28";
@@ -197,9 +198,22 @@ pub fn generated(name: &str) -> PathBuf {
     if clip.exists() {
         return clip;
     }
-    let (_, source, encoder, more) = RECIPES.iter().find(|r| r.0 == name).expect("a recipe");
     std::fs::create_dir_all(&folder).unwrap();
     let scratch = tempfile::tempdir_in(&folder).unwrap();
+    let unfinished = scratch.path().join(name);
+    match name {
+        "scaled.vp9.webm" => encode_with_reference_scaling(&unfinished),
+        _ => encode(name, scratch.path()),
+    }
+    if name == "once.h265" {
+        drop_repeated_parameter_sets(&unfinished);
+    }
+    std::fs::rename(unfinished, &clip).unwrap();
+    clip
+}
+
+fn encode(name: &str, folder: &Path) {
+    let (_, source, encoder, more) = RECIPES.iter().find(|r| r.0 == name).expect("a recipe");
     // libvpx makes hidden frames only in its second pass.
     let passes: &[&str] = if more.contains("alt-ref") {
         &["-pass 1", "-pass 2"]
@@ -210,18 +224,25 @@ pub fn generated(name: &str) -> PathBuf {
         let status = Command::new("ffmpeg")
             .args(["-v", "error", "-nostdin", "-y", "-f", "lavfi", "-i", source])
             .args(format!("{encoder}{more} {pass} {name}").split_whitespace())
-            .current_dir(&scratch)
+            .current_dir(folder)
             .status();
         assert!(
             status.expect("ffmpeg is installed").success(),
             "cannot make {name}"
         );
     }
-    if name == "once.h265" {
-        drop_repeated_parameter_sets(&scratch.path().join(name));
-    }
-    std::fs::rename(scratch.path().join(name), &clip).unwrap();
-    clip
+}
+
+/// Short of bits, libvpx halves the size with no keyframe, as in a video call.
+fn encode_with_reference_scaling(clip: &Path) {
+    let pipeline = gst_hw_tests::Pipeline::new(
+        "videotestsrc num-buffers=200 pattern=snow \
+         ! video/x-raw,format=I420,width=640,height=360,framerate=25/1 \
+         ! vp9enc resize-allowed=true end-usage=cbr target-bitrate=60000 lag-in-frames=0 deadline=1 \
+         cpu-used=8 keyframe-max-dist=150 ! webmmux ! filesink name=file",
+    );
+    pipeline.element("file").set_property("location", clip);
+    pipeline.run().unwrap();
 }
 
 fn drop_repeated_parameter_sets(clip: &Path) {

@@ -144,6 +144,7 @@ fn vp8_and_vp9_are_exact() {
         "hidden.vp8.webm",
         "repeats.vp9.webm",
         "odd.vp9.webm",
+        "scaled.vp9.webm",
         "420p12.vp9.webm",
     ];
     check_each(&names, |name| assert_exact(&generated(name)));
