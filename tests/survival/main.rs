@@ -1,6 +1,7 @@
 //! Faults, random abuse and long runs. These watch the whole process, so they run one at a time.
 
 mod chains;
+mod compressed;
 mod faults;
 mod resources;
 mod stress;
@@ -17,6 +18,7 @@ fn main() -> std::process::ExitCode {
     let mut suite = gst_hw_tests::Suite::start();
     faults::add(&mut suite);
     stress::add(&mut suite);
+    compressed::add(&mut suite);
     resources::add(&mut suite);
     suite.run_in_turn()
 }

@@ -14,7 +14,7 @@ pub fn add(suite: &mut Suite) {
 }
 
 /// The sink blocks after two frames, and the steps rarely read it: most meet a blocked downstream.
-const SINK: &str =
+pub const SINK: &str =
     "identity name=last ! appsink name=out sync=false async=false max-buffers=2 wait-on-eos=false";
 
 /// `HW_TEST_ROUNDS` is the number of steps for each chain.
@@ -23,42 +23,52 @@ fn no_sequence_of_steps_hangs_or_fails(device: &TestDevice) {
         let source = format!(
             "videotestsrc name=in pattern=snow ! capsfilter name=size caps-change-mode=delayed caps={HDR},width=64,height=48"
         );
-        let pipeline = chains::build(&format!("{source} ! {chain}"), SINK);
-        let (progress, watched) = mpsc::channel();
-        let steps = std::thread::spawn(move || {
-            let (rng, mut kept) = (&mut Rng::with_seed(seed), Vec::new());
-            for number in 0..rounds(600) {
-                let choice = rng.u8(..12);
-                progress.send((number, choice)).unwrap();
-                step(&pipeline, choice, rng, &mut kept);
-                if let Some(error) = pipeline
-                    .bus()
-                    .unwrap()
-                    .pop_filtered(&[gst::MessageType::Error])
-                {
-                    panic!("step {number}: {error:?}");
-                }
-            }
-            pipeline.set_state(gst::State::Null).unwrap();
-            pipeline.play();
-            assert!(pipeline.pull("out").is_some(), "the pipeline still works");
-            drop(pipeline);
-            assert!(
-                kept.iter()
-                    .all(|(sample, picture)| Picture::of(sample) == *picture),
-                "a kept frame changed"
-            );
-        });
-        let mut last = None;
-        loop {
-            match watched.recv_timeout(TIMEOUT.into()) {
-                Ok(step) => last = Some(step),
-                Err(mpsc::RecvTimeoutError::Disconnected) => break,
-                Err(mpsc::RecvTimeoutError::Timeout) => panic!("{chain} hangs in step {last:?}"),
+        survive(
+            chains::build(&format!("{source} ! {chain}"), SINK),
+            &chain,
+            seed,
+        );
+    }
+}
+
+/// `pipeline` has a source named `in` and ends in [`SINK`]. It may have a capsfilter named `size`.
+pub fn survive(pipeline: Pipeline, chain: &str, seed: u64) {
+    let (progress, watched) = mpsc::channel();
+    let steps = std::thread::spawn(move || {
+        let (rng, mut kept) = (&mut Rng::with_seed(seed), Vec::new());
+        for number in 0..rounds(600) {
+            let choice = rng.u8(..12);
+            progress.send((number, choice)).unwrap();
+            step(&pipeline, choice, rng, &mut kept);
+            if let Some(error) = pipeline
+                .bus()
+                .unwrap()
+                .pop_filtered(&[gst::MessageType::Error])
+            {
+                // Any decoder says so when its stream ends before the first keyframe.
+                let is_fair = format!("{error:?}").contains("no valid frames found");
+                assert!(is_fair, "step {number}: {error:?}");
             }
         }
-        assert!(steps.join().is_ok(), "{chain}");
+        pipeline.set_state(gst::State::Null).unwrap();
+        pipeline.play();
+        assert!(pipeline.pull("out").is_some(), "the pipeline still works");
+        drop(pipeline);
+        assert!(
+            kept.iter()
+                .all(|(sample, picture)| Picture::of(sample) == *picture),
+            "a kept frame changed"
+        );
+    });
+    let mut last = None;
+    loop {
+        match watched.recv_timeout(TIMEOUT.into()) {
+            Ok(step) => last = Some(step),
+            Err(mpsc::RecvTimeoutError::Disconnected) => break,
+            Err(mpsc::RecvTimeoutError::Timeout) => panic!("{chain} hangs in step {last:?}"),
+        }
     }
+    assert!(steps.join().is_ok(), "{chain}");
 }
 
 fn step(pipeline: &Pipeline, choice: u8, rng: &mut Rng, kept: &mut Vec<(gst::Sample, Picture)>) {
@@ -79,9 +89,9 @@ fn step(pipeline: &Pipeline, choice: u8, rng: &mut Rng, kept: &mut Vec<(gst::Sam
         )),
         5 => {
             let caps = format!("{HDR},width={},height={}", rng.u32(1..200), rng.u32(1..100));
-            pipeline
-                .element("size")
-                .set_property("caps", caps.parse::<gst::Caps>().unwrap());
+            if let Some(filter) = pipeline.by_name("size") {
+                filter.set_property("caps", caps.parse::<gst::Caps>().unwrap());
+            }
         }
         6 => drop(
             sink.static_pad("sink")
@@ -106,6 +116,11 @@ fn step(pipeline: &Pipeline, choice: u8, rng: &mut Rng, kept: &mut Vec<(gst::Sam
             for sample in (0..rng.u8(1..6))
                 .map_while(|_| sink.try_pull_sample(gst::ClockTime::from_mseconds(2)))
             {
+                // A flush can cost appsink the caps that it had queued.
+                let fields = sample.caps().and_then(|caps| caps.structure(0));
+                if fields.is_none_or(|fields| fields.name() != "video/x-raw") {
+                    continue;
+                }
                 let picture = Picture::of(&sample);
                 // In 1.22, appsink cannot restart while its own sample is held.
                 kept.push((sample.copy(), picture));

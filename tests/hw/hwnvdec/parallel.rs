@@ -56,9 +56,9 @@ fn decode_long(properties: &str) -> impl Fn(&str) -> u64 {
 fn a_long_stream_is_spread_over_engines_and_stays_exact() {
     let stat = decode_long("min-engines=3 max-engines=3");
     // A GPU with one engine has nothing to spread the stream over.
-    if stat("peak-engines") > 1 {
+    if stat("peak-sessions") > 1 {
         assert!(
-            stat("peak-engines") <= 3 && stat("pieces") > 100,
+            stat("peak-sessions") <= 3 && stat("pieces") > 100,
             "{}",
             stat("pieces")
         );
@@ -69,9 +69,9 @@ fn a_long_stream_is_spread_over_engines_and_stays_exact() {
 
 fn max_memory_bounds_the_frames_that_wait() {
     let stat = decode_long("min-engines=16 max-memory=1");
-    assert_eq!((stat("peak-engines"), stat("pieces")), (1, 1));
+    assert_eq!((stat("peak-sessions"), stat("pieces")), (1, 1));
     let stat = decode_long("min-engines=16 max-memory=200000000");
-    assert!(stat("peak-engines") < 4 && stat("peak-queued-bytes") < 200_000_000);
+    assert!(stat("peak-sessions") < 4 && stat("peak-queued-bytes") < 200_000_000);
 }
 
 fn a_player_gets_one_engine() {
@@ -80,7 +80,7 @@ fn a_player_gets_one_engine() {
     pipeline.run().unwrap();
     assert_eq!(
         (
-            pipeline.stat("dec", "peak-engines"),
+            pipeline.stat("dec", "peak-sessions"),
             pipeline.stat("dec", "pieces")
         ),
         (1, 1)

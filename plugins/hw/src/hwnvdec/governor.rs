@@ -10,6 +10,8 @@ use super::session::Capacity;
 const FIRST_STEP: Duration = Duration::from_millis(100);
 /// Waiting that earns each further one.
 const NEXT_STEP: Duration = Duration::from_millis(20);
+/// Waiting before asking again for what was refused.
+const RETRY: Duration = Duration::from_millis(250);
 /// Waiting for less than one part in this many is not worth an engine.
 const TOLERANCE: u32 = 20;
 /// Working this long without waiting shows that there is an engine too many.
@@ -37,6 +39,8 @@ pub struct Governor {
     session_bytes: u64,
     /// What the waiting frames took when free memory was last looked at.
     watched: u64,
+    /// The waiting that earns the next step.
+    step: Duration,
     starved: Duration,
     sated: Duration,
 }
@@ -50,6 +54,7 @@ impl Governor {
             limits: Limits::ONE_ENGINE,
             session_bytes: 0,
             watched: 0,
+            step: FIRST_STEP,
             starved: Duration::ZERO,
             sated: Duration::ZERO,
         }
@@ -64,9 +69,8 @@ impl Governor {
         let worked = worked.min(LONGEST_FRAME);
         self.starved = (self.starved + waited).saturating_sub(worked / TOLERANCE);
         self.sated = (self.sated + worked).saturating_sub(waited * TOLERANCE);
-        let parallel = self.limits.engines > 1;
         let owed = self.limits.engines < self.min_engines;
-        if owed || self.starved >= if parallel { NEXT_STEP } else { FIRST_STEP } {
+        if owed || self.starved >= self.step {
             self.forget();
             if self.max_engines > 1 {
                 return Demand::More;
@@ -89,7 +93,8 @@ impl Governor {
     /// While `piece_length` is unknown, the second engine's only effect is a search for a cut.
     pub fn grow(&mut self, running: usize, piece_length: Option<usize>, capacity: &Capacity) {
         let present = self.limits.engines;
-        let most = self.max_engines.min(capacity.engines);
+        // The driver does not spread sessions evenly, so it takes a few more to fill every engine.
+        let most = self.max_engines.min(capacity.engines * 3 / 2);
         self.min_engines = self.min_engines.min(most);
         let earned = running >= present || present < self.min_engines;
         let piece_bytes = piece_length.unwrap_or(0) as u64 * capacity.frame_bytes;
@@ -108,6 +113,11 @@ impl Governor {
         let least = (present as u64 - 1) * piece_bytes * 2 / 3 + piece_bytes / 8;
         let one_more = (earned && present < most).then(|| allow(present + 1, least));
         let limits = one_more.flatten();
+        self.step = if earned && limits.is_none() {
+            RETRY
+        } else {
+            NEXT_STEP
+        };
         if limits.is_none() {
             self.min_engines = self.min_engines.min(present);
         }
@@ -143,7 +153,7 @@ impl Governor {
             _ => self.limits.bytes / self.limits.engines as u64 * engines as u64,
         };
         self.settle_for(Limits { engines, bytes });
-        self.watched = 0;
+        (self.watched, self.step) = (0, FIRST_STEP);
     }
 
     fn settle_for(&mut self, limits: Limits) {

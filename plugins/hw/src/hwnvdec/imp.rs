@@ -7,26 +7,19 @@ use gst_video::subclass::prelude::*;
 use gst_video::video_codec_state::{Readable, VideoCodecState};
 use parking_lot::Mutex;
 
+use super::CAT;
 use super::caps::{self, Needs};
+use super::engines::Usage;
 use super::nvcuvid::Nvdec;
 use super::session::Gpu;
-use super::stream::{Bounds, Input, Stream};
-use super::{CAT, SkipFrames};
+use super::settings::Settings;
+use super::stream::{Input, Stream};
 use crate::device::{self, Binding};
 use crate::error::Result;
 use crate::memory::Stats;
 use crate::transfer;
 
 type Flow = Result<gst::FlowSuccess, gst::FlowError>;
-
-#[derive(Clone, Default)]
-struct Settings {
-    device: String,
-    min_engines: u32,
-    max_engines: u32,
-    max_memory: u64,
-    skip_frames: SkipFrames,
-}
 
 /// The way to the GPU, made when caps are first offered or the element starts.
 #[derive(Clone)]
@@ -48,7 +41,7 @@ pub struct HwNvDec {
     state: Mutex<Option<State>>,
     stats: Mutex<Arc<Stats>>,
     /// Of the latest stream, once it has stopped.
-    last_usage: Mutex<super::engines::Usage>,
+    last_usage: Mutex<Usage>,
     #[cfg(test)]
     pub(super) double: std::sync::OnceLock<Arc<dyn Gpu>>,
 }
@@ -119,12 +112,7 @@ impl HwNvDec {
     fn start_stream(&self, needs: &Needs) -> Result<Arc<Stream>> {
         let mut latency = gst::query::Latency::new();
         let live = self.obj().sink_pad().peer_query(&mut latency) && latency.result().0;
-        let settings = self.settings.lock().clone();
-        let bounds = Bounds {
-            min_engines: settings.min_engines as usize,
-            max_engines: (settings.max_engines > 0).then_some(settings.max_engines as usize),
-            bytes: (settings.max_memory > 0).then_some(settings.max_memory),
-        };
+        let bounds = self.settings.lock().bounds();
         let Connection { binding, gpu } = self.connection()?;
         let transfer = transfer::Engine::new(binding, self.stats.lock().clone());
         let stream = Arc::new(Stream::start(
@@ -188,8 +176,8 @@ impl HwNvDec {
         let usage = self.stream().map(|stream| stream.shared.engines.usage());
         let usage = usage.unwrap_or_else(|| *self.last_usage.lock());
         let mut fields = self.stats.lock().to_structure();
-        fields.set("engines", usage.engines as u32);
-        fields.set("peak-engines", usage.peak_engines as u32);
+        fields.set("sessions", usage.engines as u32);
+        fields.set("peak-sessions", usage.peak_engines as u32);
         fields.set("pieces", usage.pieces);
         fields.set("peak-queued-bytes", usage.peak_bytes);
         fields
@@ -205,72 +193,20 @@ impl ObjectSubclass for HwNvDec {
 
 impl ObjectImpl for HwNvDec {
     fn properties() -> &'static [glib::ParamSpec] {
-        static PROPERTIES: LazyLock<[glib::ParamSpec; 6]> = LazyLock::new(|| {
-            [
-                device::device_property(),
-                glib::ParamSpecUInt::builder("min-engines")
-                    .nick("Minimum engines")
-                    .blurb(
-                        "Decoder engines to use from the start, without waiting to see whether \
-                         downstream needs them. The other bounds still hold",
-                    )
-                    .mutable_ready()
-                    .build(),
-                glib::ParamSpecUInt::builder("max-engines")
-                    .nick("Maximum engines")
-                    .blurb(
-                        "The most decoder engines to use on this stream, or 0 for all that the GPU \
-                         has. More than one are used only while downstream waits for frames, and \
-                         never on a live stream",
-                    )
-                    .mutable_ready()
-                    .build(),
-                glib::ParamSpecUInt64::builder("max-memory")
-                    .nick("Maximum memory")
-                    .blurb(
-                        "Bytes of GPU memory that parallel decoding may add to what one engine \
-                         needs, or 0 to share a quarter of the free memory with the pipeline's \
-                         other decoders",
-                    )
-                    .mutable_ready()
-                    .build(),
-                glib::ParamSpecEnum::builder::<SkipFrames>("skip-frames")
-                    .nick("Skip frames")
-                    .blurb("The pictures to drop before they are decoded")
-                    .mutable_playing()
-                    .build(),
-                Stats::property(),
-            ]
-        });
-        &*PROPERTIES
+        static PROPERTIES: LazyLock<Vec<glib::ParamSpec>> = LazyLock::new(Settings::properties);
+        &PROPERTIES
     }
 
     fn set_property(&self, _id: usize, value: &glib::Value, pspec: &glib::ParamSpec) {
-        let mut settings = self.settings.lock();
-        match pspec.name() {
-            "device" => {
-                settings.device = value.get().unwrap_or_default();
-                if self.state.lock().is_none() {
-                    *self.connection.lock() = None;
-                }
-            }
-            "min-engines" => settings.min_engines = value.get().unwrap_or_default(),
-            "max-engines" => settings.max_engines = value.get().unwrap_or_default(),
-            "max-memory" => settings.max_memory = value.get().unwrap_or_default(),
-            _ => settings.skip_frames = value.get().unwrap_or_default(),
+        self.settings.lock().set(pspec.name(), value);
+        if pspec.name() == "device" && self.state.lock().is_none() {
+            let _to_the_old_device = self.connection.lock().take();
         }
     }
 
     fn property(&self, _id: usize, pspec: &glib::ParamSpec) -> glib::Value {
-        let settings = self.settings.lock().clone();
-        match pspec.name() {
-            "device" => settings.device.to_value(),
-            "min-engines" => settings.min_engines.to_value(),
-            "max-engines" => settings.max_engines.to_value(),
-            "max-memory" => settings.max_memory.to_value(),
-            "skip-frames" => settings.skip_frames.to_value(),
-            _ => self.statistics().to_value(),
-        }
+        let setting = self.settings.lock().get(pspec.name());
+        setting.unwrap_or_else(|| self.statistics().to_value())
     }
 
     fn constructed(&self) {
@@ -350,7 +286,7 @@ impl VideoDecoderImpl for HwNvDec {
         let caps = state.caps_owned().unwrap_or_else(gst::Caps::new_empty);
         let state = state.clone();
         self.configure(Input { caps, state }).map_err(|error| {
-            self.post_error_message(error.clone().into());
+            error.clone().post(&*self.obj());
             gst::loggable_error!(CAT, "{error}")
         })
     }
@@ -364,13 +300,7 @@ impl VideoDecoderImpl for HwNvDec {
         // The base class keeps the frame until the emitter asks for it by its number.
         drop(frame);
         let flags = self.obj().input_segment().flags();
-        let skip = match self.settings.lock().skip_frames {
-            _ if flags.contains(gst::SegmentFlags::TRICKMODE_KEY_UNITS) => SkipFrames::NonKey,
-            SkipFrames::None if flags.contains(gst::SegmentFlags::TRICKMODE_FORWARD_PREDICTED) => {
-                SkipFrames::NonRef
-            }
-            skip => skip,
-        };
+        let skip = self.settings.lock().skip_in(flags);
         self.without_stream_lock(|| stream.decode(id, &buffer, skip))
     }
 

@@ -19,6 +19,7 @@ mod imp;
 mod nvcuvid;
 mod scheduler;
 mod session;
+mod settings;
 mod splitter;
 mod stream;
 #[cfg(test)]

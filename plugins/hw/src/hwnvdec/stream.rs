@@ -15,6 +15,7 @@ use super::emitter::Emitter;
 use super::engines::{Engines, Halt};
 use super::governor::Governor;
 use super::session::{FrameId, Gpu};
+use super::settings::Bounds;
 use super::{CAT, HwNvDec, SkipFrames};
 use crate::bitstream::nal::Framing;
 use crate::bitstream::units::{Codec, Reader};
@@ -68,14 +69,6 @@ impl Shared {
     }
 }
 
-/// How much of the GPU one stream may use.
-#[derive(Clone, Copy, Debug)]
-pub struct Bounds {
-    pub min_engines: usize,
-    pub max_engines: Option<usize>,
-    pub bytes: Option<u64>,
-}
-
 /// What only the streaming thread uses.
 struct Reading {
     reader: Reader,
@@ -108,9 +101,7 @@ impl Stream {
         let sessions = gpu.sessions(needs, live, transfer.stats().clone())?;
         let owner = element.downgrade();
         let report = move |error: Error| {
-            owner
-                .upgrade()
-                .inspect(|owner| owner.post_error_message(error.into()));
+            owner.upgrade().inspect(|owner| error.post(owner));
         };
         let shared = Arc::new(Shared {
             engines: Engines::new(sessions, governor, report),

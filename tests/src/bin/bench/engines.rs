@@ -27,9 +27,9 @@ pub fn parallel(bench: &Bench) -> Result<()> {
             let first_frame = start.elapsed().as_millis();
             let fps = run.measure(bench.window)?.fps;
             println!(
-                "  groups of {:<4}{bound:<22}{fps:>6.0} fps  {} engines {:>6} MiB  first frame in {first_frame} ms",
+                "  groups of {:<4}{bound:<22}{fps:>6.0} fps  {:>2} sessions {:>6} MiB  first frame in {first_frame} ms",
                 clip.gop,
-                run.pipeline.stat("dec", "engines"),
+                run.pipeline.stat("dec", "sessions"),
                 Usage::now().gpu_mib - idle,
             );
             check::decoded(&run.finish(), &still)?;

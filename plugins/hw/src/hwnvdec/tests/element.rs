@@ -126,7 +126,7 @@ fn many_engines_give_every_frame_in_order_and_close_their_sessions() {
     rig.push(&units).unwrap();
     assert!(rig.end());
     assert_eq!(rig.shown(), streams::shown(&units));
-    assert!(rig.stat("peak-engines") > 2);
+    assert!(rig.stat("peak-sessions") > 2);
     drop(rig);
     assert_eq!(gpu.open_sessions.load(SeqCst), 0);
 }
@@ -142,7 +142,7 @@ fn a_waiting_downstream_earns_engines_unless_the_stream_is_live() {
         rig.push(&units).unwrap();
         rig.end();
         assert_eq!(rig.shown(), streams::shown(&units));
-        assert_eq!(rig.stat("peak-engines") == 1, live);
+        assert_eq!(rig.stat("peak-sessions") == 1, live);
     }
 }
 
@@ -260,7 +260,7 @@ fn no_memory_for_more_sessions_costs_no_frame() {
         (rig.shown(), rig.errors()),
         (streams::shown(&units), vec![])
     );
-    assert_eq!(rig.stat("peak-engines"), 2);
+    assert_eq!(rig.stat("peak-sessions"), 2);
 }
 
 #[test]

@@ -51,7 +51,7 @@ fn memory(limits: Limits, card: &Capacity) -> u64 {
 
 #[test]
 fn engines_are_added_until_downstream_stops_waiting() {
-    for (microseconds, engines) in [(0, 7), (700, 5), (1600, 2), (2950, 1), (33_000, 1)] {
+    for (microseconds, engines) in [(0, 10), (700, 5), (1600, 2), (2950, 1), (33_000, 1)] {
         let worked = Duration::from_micros(microseconds);
         let limits = play(&mut governor(&Arc::default()), 1500, worked, 48, &card(78));
         assert_eq!(limits.engines, engines, "{worked:?} a frame");
@@ -75,10 +75,10 @@ fn engines_go_back_when_downstream_slows_down() {
     let governor = &mut governor(&Arc::default());
     assert_eq!(
         play(governor, 1000, Duration::ZERO, 48, &card(78)).engines,
-        7
+        10
     );
     assert_eq!(
-        play(governor, 1000, Duration::from_millis(33), 48, &card(78)),
+        play(governor, 1500, Duration::from_millis(33), 48, &card(78)),
         Limits::ONE_ENGINE
     );
 }
@@ -115,7 +115,7 @@ fn decoders_share_the_memory_and_the_engines() {
     governors.drain(..7);
     assert_eq!(
         play(&mut governors[0], 1000, Duration::ZERO, 48, &card).engines,
-        7
+        10
     );
 }
 

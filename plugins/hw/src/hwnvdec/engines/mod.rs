@@ -3,16 +3,17 @@
 //!
 //! One lock guards all the state, and nothing slow is done under it.
 
+mod worker;
+
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
-use std::thread::{self, JoinHandle};
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
-use super::feeder::Feeder;
 use super::governor::{Demand, Governor};
-use super::scheduler::{PieceId, Scheduler, Step};
+use super::scheduler::Scheduler;
 use super::session::{FrameId, Outcome, Packet, Sessions};
 use super::splitter::Splitter;
 use super::{CAT, SkipFrames};
@@ -279,6 +280,13 @@ impl Engines {
         self.fail_locked(&mut self.state.lock(), error);
     }
 
+    /// Runs a thread's body, so that a panic leaves no other thread waiting.
+    pub fn failing_on_panic(&self, body: impl FnOnce()) {
+        if panic::catch_unwind(AssertUnwindSafe(body)).is_err() {
+            self.fail(Error::driver("a decoding thread", "it panicked"));
+        }
+    }
+
     fn fail_locked(&self, state: &mut MutexGuard<State>, error: Error) {
         if !std::mem::replace(&mut state.failing, true) {
             MutexGuard::unlocked(state, || (self.report)(error));
@@ -306,134 +314,5 @@ impl Engines {
         self.for_submitter.notify_all();
         self.for_sessions.notify_all();
         self.for_taker.notify_all();
-    }
-
-    fn add_thread_if_of_use(self: &Arc<Self>, state: &mut MutexGuard<State>) {
-        let allowed = state.usage.engines < state.scheduler.limits.engines;
-        let covered = state.opening || state.idle > 0 || state.failing;
-        if !allowed || covered || !state.scheduler.has_unclaimed() {
-            return;
-        }
-        let engines = self.clone();
-        let thread = thread::Builder::new().name("hwnvdec-engine".into());
-        match thread.spawn(move || engines.failing_on_panic(|| engines.run_session())) {
-            Ok(thread) => {
-                state.opening = true;
-                state.threads.retain(|thread| !thread.is_finished());
-                state.threads.push(thread);
-            }
-            Err(error) => self.could_not_open(state, Error::driver("starting a thread", error)),
-        }
-    }
-
-    /// Runs a thread's body, so that a panic leaves no other thread waiting.
-    pub fn failing_on_panic(&self, body: impl FnOnce()) {
-        if panic::catch_unwind(AssertUnwindSafe(body)).is_err() {
-            self.fail(Error::driver("a decoding thread", "it panicked"));
-        }
-    }
-
-    /// Only the first session is needed; the stream goes on without the others.
-    fn could_not_open(&self, state: &mut MutexGuard<State>, error: Error) {
-        if state.usage.engines == 0 {
-            return self.fail_locked(state, error);
-        }
-        gst::warning!(CAT, "staying at {} engines: {error}", state.usage.engines);
-        let running = state.usage.engines;
-        state.governor.cap(running);
-        self.apply_limits(state);
-    }
-
-    fn run_session(self: &Arc<Self>) {
-        let session = self.sessions.open();
-        let mut state = self.state.lock();
-        state.opening = false;
-        let mut feeder = match session {
-            Ok(session) => Feeder::new(session),
-            Err(error) => return self.could_not_open(&mut state, error),
-        };
-        state.usage.engines += 1;
-        state.usage.peak_engines = state.usage.peak_engines.max(state.usage.engines);
-
-        let mut result = Ok(());
-        while result.is_ok()
-            && !state.stopped
-            && state.usage.engines <= state.scheduler.limits.engines
-        {
-            if let Some(piece) = state.scheduler.claim() {
-                state.usage.pieces += 1;
-                self.add_thread_if_of_use(&mut state);
-                result = self.decode_piece(&mut state, &mut feeder, piece);
-            } else {
-                state.idle += 1;
-                self.for_sessions.wait(&mut state);
-                state.idle -= 1;
-            }
-        }
-        if let Err(error) = result {
-            self.fail_locked(&mut state, error);
-        }
-        state.usage.engines -= 1;
-        let back_to_one = state.usage.engines == 1;
-        drop(state);
-        if back_to_one {
-            self.sessions.trim();
-        }
-    }
-
-    fn decode_piece(
-        &self,
-        state: &mut MutexGuard<State>,
-        feeder: &mut Feeder,
-        piece: PieceId,
-    ) -> Result<()> {
-        let mut out = Vec::new();
-        let mut may_have_more = false;
-        loop {
-            match state.scheduler.step(piece) {
-                Step::Decode(packet) => {
-                    if state.scheduler.has_room() {
-                        self.for_submitter.notify_all();
-                    }
-                    MutexGuard::unlocked(state, || feeder.feed(packet, &mut out))?;
-                    may_have_more = true;
-                }
-                Step::Wait if may_have_more => {
-                    may_have_more = MutexGuard::unlocked(state, || feeder.collect(&mut out))?;
-                }
-                Step::Wait => {
-                    state.scheduler.rest(piece);
-                    if state.scheduler.is_settled() {
-                        self.for_submitter.notify_all();
-                    }
-                    self.for_sessions.wait(state);
-                }
-                Step::Finish => {
-                    MutexGuard::unlocked(state, || feeder.finish(&mut out))?;
-                    self.deliver(state, piece, &mut out);
-                    state.scheduler.complete(piece);
-                    self.wake_all();
-                    return Ok(());
-                }
-                Step::Abandon => {
-                    MutexGuard::unlocked(state, || feeder.abandon());
-                    return Ok(());
-                }
-            }
-            self.deliver(state, piece, &mut out);
-        }
-    }
-
-    fn deliver(&self, state: &mut State, piece: PieceId, out: &mut Vec<Outcome>) {
-        if !out.is_empty() {
-            state.scheduler.deliver(piece, out.drain(..));
-            let held = state.scheduler.held_bytes();
-            state.usage.peak_bytes = state.usage.peak_bytes.max(held);
-            state
-                .governor
-                .watch_memory(held, || self.sessions.capacity());
-            self.apply_limits(state);
-            self.for_taker.notify_all();
-        }
     }
 }

@@ -1,0 +1,73 @@
+//! The stress test's steps, thrown at the elements that take compressed video.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use gst_hw_meta::Api;
+use gst_hw_tests::{Pipeline, Suite, TestDevice};
+
+use crate::stress::{SINK, survive};
+
+pub fn add(suite: &mut Suite) {
+    suite.on_each(Api::Cuda, no_sequence_of_steps_upsets_hwnvdec);
+    suite.test(no_sequence_of_steps_upsets_hdrparse);
+}
+
+/// Access units whose size, depth and codec change every few groups.
+fn programme() -> Vec<gst::Sample> {
+    const H264: &str = "x264enc speed-preset=veryfast key-int-max=18 ! h264parse ! video/x-h264";
+    const H265: &str = "x265enc speed-preset=ultrafast key-int-max=18 log-level=none \
+                        ! h265parse config-interval=-1 ! video/x-h265";
+    let parts = [
+        ("I420,width=160,height=144", H265),
+        ("I420_10LE,width=192,height=160,colorimetry=bt2100-pq", H265),
+        ("I420,width=98,height=66", H264),
+    ];
+    let encode = |(raw, encoder)| {
+        let pipeline = Pipeline::new(&format!(
+            "videotestsrc num-buffers=90 pattern=ball ! video/x-raw,format={raw} \
+             ! {encoder},stream-format=byte-stream,alignment=au ! appsink name=out sync=false"
+        ));
+        pipeline.play();
+        std::iter::from_fn(move || pipeline.pull("out"))
+    };
+    parts.into_iter().flat_map(encode).collect()
+}
+
+/// A pipeline that feeds the programme to `chain` for ever. A seek lands anywhere in it.
+fn feeding(chain: &str) -> Pipeline {
+    let source = "appsrc name=in format=time stream-type=seekable max-bytes=1";
+    let pipeline = Pipeline::new(&format!("{source} ! {chain} ! {SINK}"));
+    let (samples, position) = (programme(), Arc::new(AtomicUsize::new(0)));
+    let sought = position.clone();
+    let callbacks = gst_app::AppSrcCallbacks::builder()
+        .need_data(move |source, _| {
+            let sample = &samples[position.fetch_add(1, Relaxed) % samples.len()];
+            let mut buffer = sample.buffer_owned().unwrap();
+            buffer.make_mut().set_pts(None);
+            buffer.make_mut().set_dts(None);
+            source.set_caps(sample.caps_owned().as_ref());
+            // It is refused while the source flushes.
+            let _ = source.push_buffer(buffer);
+        })
+        .seek_data(move |_, time| {
+            sought.store(
+                gst::ClockTime::from_nseconds(time).seconds() as usize * 7,
+                Relaxed,
+            );
+            true
+        });
+    pipeline
+        .get::<gst_app::AppSrc>("in")
+        .set_callbacks(callbacks.build());
+    pipeline
+}
+
+fn no_sequence_of_steps_upsets_hwnvdec(device: &TestDevice) {
+    let chain = format!("hwnvdec device={} min-engines=2", device.selector);
+    survive(feeding(&chain), &chain, 0);
+}
+
+fn no_sequence_of_steps_upsets_hdrparse() {
+    survive(feeding("hdrparse"), "hdrparse", 1);
+}
