@@ -13,40 +13,37 @@ pub fn add(suite: &mut Suite) {
     suite.test(no_sequence_of_steps_upsets_hdrparse);
 }
 
-/// Access units whose size, depth and codec change every few groups.
-fn programme() -> Vec<gst::Sample> {
-    const H264: &str = "x264enc speed-preset=veryfast key-int-max=18 ! h264parse ! video/x-h264";
-    const H265: &str = "x265enc speed-preset=ultrafast key-int-max=18 log-level=none \
-                        ! h265parse config-interval=-1 ! video/x-h265";
-    let parts = [
-        ("I420,width=160,height=144", H265),
-        ("I420_10LE,width=192,height=160,colorimetry=bt2100-pq", H265),
-        ("I420,width=98,height=66", H264),
+const HEVC: &str = "video/x-h265,stream-format=byte-stream,alignment=au";
+
+/// Access units whose size and depth change every few groups.
+fn programme() -> Vec<gst::Buffer> {
+    let formats = [
+        "I420,width=160,height=144",
+        "I420_10LE,width=192,height=160,colorimetry=bt2100-pq",
     ];
-    let encode = |(raw, encoder)| {
+    let encode = |format| {
         let pipeline = Pipeline::new(&format!(
-            "videotestsrc num-buffers=90 pattern=ball ! video/x-raw,format={raw} \
-             ! {encoder},stream-format=byte-stream,alignment=au ! appsink name=out sync=false"
+            "videotestsrc num-buffers=90 pattern=ball ! video/x-raw,format={format} \
+             ! x265enc speed-preset=ultrafast key-int-max=18 log-level=none \
+             ! h265parse config-interval=-1 ! {HEVC} ! appsink name=out sync=false"
         ));
         pipeline.play();
-        std::iter::from_fn(move || pipeline.pull("out"))
+        std::iter::from_fn(move || pipeline.pull("out")?.buffer_owned())
     };
-    parts.into_iter().flat_map(encode).collect()
+    formats.into_iter().flat_map(encode).collect()
 }
 
 /// A pipeline that feeds the programme to `chain` for ever. A seek lands anywhere in it.
 fn feeding(chain: &str) -> Pipeline {
-    let source = "appsrc name=in format=time stream-type=seekable max-bytes=1";
+    let source = format!("appsrc name=in format=time stream-type=seekable max-bytes=1 caps={HEVC}");
     let pipeline = Pipeline::new(&format!("{source} ! {chain} ! {SINK}"));
-    let (samples, position) = (programme(), Arc::new(AtomicUsize::new(0)));
+    let (buffers, position) = (programme(), Arc::new(AtomicUsize::new(0)));
     let sought = position.clone();
     let callbacks = gst_app::AppSrcCallbacks::builder()
         .need_data(move |source, _| {
-            let sample = &samples[position.fetch_add(1, Relaxed) % samples.len()];
-            let mut buffer = sample.buffer_owned().unwrap();
+            let mut buffer = buffers[position.fetch_add(1, Relaxed) % buffers.len()].copy();
             buffer.make_mut().set_pts(None);
             buffer.make_mut().set_dts(None);
-            source.set_caps(sample.caps_owned().as_ref());
             // It is refused while the source flushes.
             let _ = source.push_buffer(buffer);
         })

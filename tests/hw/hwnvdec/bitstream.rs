@@ -105,13 +105,12 @@ fn parameter_sets_sent_once_reach_every_start() {
     let byte_stream = "h265parse ! video/x-h265,stream-format=byte-stream,alignment=au";
     let units = read(Codec::H265, &parsed(&generated("once.h265"), byte_stream));
     let sets = &units[0].headers_after;
-    assert!(
-        units[0].headers_before.is_empty() && units[0].data.starts_with(sets) && sets.len() > 50
-    );
+    let holds_them = |unit: &Unit| unit.data.windows(sets.len()).any(|bytes| *bytes == **sets);
+    assert!(units[0].headers_before.is_empty() && holds_them(&units[0]) && sets.len() > 50);
     assert!(
         units[1..]
             .iter()
-            .all(|unit| unit.headers_before == *sets && !unit.data.starts_with(sets))
+            .all(|unit| unit.headers_before == *sets && !holds_them(unit))
     );
 }
 

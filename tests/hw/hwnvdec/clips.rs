@@ -233,15 +233,25 @@ fn encode(name: &str, folder: &Path) {
     }
 }
 
-/// Short of bits, libvpx halves the size with no keyframe, as in a video call.
+/// As in a video call, libvpx shrinks the frames with no keyframe while it is short of bits, and
+/// grows them again when the picture is calm.
 fn encode_with_reference_scaling(clip: &Path) {
     let pipeline = gst_hw_tests::Pipeline::new(
-        "videotestsrc num-buffers=200 pattern=snow \
+        "videotestsrc name=source num-buffers=400 pattern=snow \
          ! video/x-raw,format=I420,width=640,height=360,framerate=25/1 \
          ! vp9enc resize-allowed=true end-usage=cbr target-bitrate=60000 lag-in-frames=0 deadline=1 \
-         cpu-used=8 keyframe-max-dist=150 ! webmmux ! filesink name=file",
+         cpu-used=8 keyframe-max-dist=200 ! webmmux ! filesink name=file",
     );
     pipeline.element("file").set_property("location", clip);
+    let pad = pipeline.element("source").static_pad("src").unwrap();
+    pad.add_probe(gst::PadProbeType::BUFFER, |pad, info| {
+        if info.buffer().is_some_and(|buffer| buffer.offset() == 205) {
+            pad.parent()
+                .unwrap()
+                .set_property_from_str("pattern", "ball");
+        }
+        gst::PadProbeReturn::Ok
+    });
     pipeline.run().unwrap();
 }
 

@@ -4,6 +4,7 @@ use std::panic;
 use std::path::Path;
 
 use gst_hw_meta::hdr::HdrMeta;
+use gst_hw_tests::Pipeline;
 use gst_video::prelude::*;
 
 use super::clips::{generated, real};
@@ -20,6 +21,8 @@ pub fn add(suite: &mut Decoding) {
     suite.on_gpu(mpeg_and_jpeg_are_above_45_db);
     suite.on_gpu(every_stream_format_is_exact);
     suite.on_gpu(size_and_depth_change_both_ways_without_losing_a_frame);
+    suite.on_gpu(vp9_may_outgrow_its_keyframe);
+    suite.on_gpu(the_codec_may_change_without_losing_a_frame);
     suite.on_gpu(a_stream_may_begin_anywhere);
     suite.on_gpu(metas_and_durations_stay_with_their_frames);
     suite.on_gpu(missing_timestamps_are_counted_up);
@@ -209,6 +212,44 @@ fn size_and_depth_change_both_ways_without_losing_a_frame() {
     for engines in ENGINES {
         assert_same(engines, &decode(joined.path(), engines), &expected);
     }
+}
+
+fn vp9_may_outgrow_its_keyframe() {
+    let clip = generated("scaled.vp9.webm");
+    let (_, buffers) = parsed(&clip, "matroskademux");
+    let is_key = |buffer: &gst::Buffer| !buffer.flags().contains(gst::BufferFlags::DELTA_UNIT);
+    let from = buffers.iter().rposition(is_key).unwrap();
+    let expected = &reference(&clip)[from..];
+    assert!(expected[0].size < expected[expected.len() - 1].size);
+    let pipeline = replaying(
+        &gst::Caps::new_empty_simple("video/x-vp9"),
+        &buffers[from..],
+        "",
+    );
+    let found: Vec<_> = samples(&pipeline).map(|s| Frame::of(&s)).collect();
+    assert_same("from a small keyframe", &found, expected);
+}
+
+fn the_codec_may_change_without_losing_a_frame() {
+    let clips = ["open.h265.mp4", "closed.h264.mp4", "odd.vp9.webm"].map(generated);
+    let pipeline = Pipeline::new(
+        "appsrc name=src format=time max-bytes=0 ! hwnvdec ! appsink name=sink sync=false",
+    );
+    let source = pipeline.get::<gst_app::AppSrc>("src");
+    pipeline.play();
+    for (caps, buffers) in clips.iter().map(|clip| parsed(clip, "parsebin")) {
+        source.set_caps(Some(&caps));
+        buffers
+            .into_iter()
+            .for_each(|buffer| _ = source.push_buffer(buffer).unwrap());
+    }
+    source.end_of_stream().unwrap();
+    let found: Vec<_> = samples(&pipeline).map(|s| Frame::of(&s)).collect();
+    assert_same(
+        "three codecs",
+        &found,
+        &clips.map(|clip| reference(&clip)).concat(),
+    );
 }
 
 /// What comes out is the end of the stream, from no later than one group after the cut.

@@ -15,6 +15,8 @@ use crate::memory::{Layout, Plane, Rect};
 
 /// The driver hands out memory in pieces of this size.
 const PAGE_BYTES: u64 = 2 << 20;
+/// The longer side of a video call's largest frames.
+const CALL_SIZE: u32 = 1920;
 
 const CHROMA_IDS: [(Chroma, sys::cudaVideoChromaFormat); 4] = [
     (Chroma::Mono, sys::cudaVideoChromaFormat_Monochrome),
@@ -117,8 +119,8 @@ pub struct Geometry {
 }
 
 impl Geometry {
-    pub fn frame_bytes(&self) -> u64 {
-        let layout = Layout::aligned(self.support.pixels, self.size.0, self.size.1);
+    pub fn frame_bytes(&self, (width, height): (u32, u32)) -> u64 {
+        let layout = Layout::aligned(self.support.pixels, width, height);
         layout
             .map_or(0, |layout| layout.size() as u64)
             .next_multiple_of(PAGE_BYTES)
@@ -162,6 +164,27 @@ impl Sequence<'_> {
                 && found.video_signal_description.matrix_coefficients == 0,
             size: Some((found.coded_width, found.coded_height)),
         })
+    }
+
+    /// The size of the surfaces, and the largest to which the stream may grow without a keyframe.
+    /// AV1 states that. VP9 does not, so it gets its container's size, or room for a video call.
+    pub fn sizes(
+        &self,
+        stated: Option<(u32, u32)>,
+        in_caps: Option<(u32, u32)>,
+    ) -> ((u32, u32), (u32, u32)) {
+        let (width, height) = (self.found.coded_width, self.found.coded_height);
+        let longer = width.max(height).max(1);
+        let grown = |side: u32| side * (4 * longer).min(CALL_SIZE) / longer;
+        let others = match self.codec {
+            Codec::Vp9 => [in_caps, Some((grown(width), grown(height)))],
+            _ => [stated, None],
+        };
+        let cover = |a: (u32, u32), b: (u32, u32)| (a.0.max(b.0), a.1.max(b.1));
+        let largest = others.into_iter().flatten().fold((width, height), cover);
+        let even =
+            |(width, height): (u32, u32)| (width.next_multiple_of(2), height.next_multiple_of(2));
+        (even((width, height)), even(largest))
     }
 
     /// The part of the coded picture that is shown, if that is a part of it.

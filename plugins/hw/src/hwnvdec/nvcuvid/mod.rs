@@ -125,12 +125,13 @@ impl Sessions for Arc<Common> {
         unsafe { cu!(cuMemGetInfo_v2(&mut free, &mut total)).ok()? };
 
         // Beside its surfaces, a session has one to map, and frames that the budget does not count.
-        let frames = geometry.surfaces as usize + 1 + FREE_FRAMES + session::PIPELINE_DEPTH;
-        let frame_bytes = geometry.frame_bytes();
+        let surfaces = u64::from(geometry.surfaces + 1) * geometry.frame_bytes(geometry.largest);
+        let frame_bytes = geometry.frame_bytes(geometry.size);
+        let frames = (FREE_FRAMES + session::PIPELINE_DEPTH) as u64 * frame_bytes;
         Some(Capacity {
             engines: geometry.support.engines,
             free_bytes: free as u64,
-            session_bytes: frames as u64 * frame_bytes + decoder::OVERHEAD_BYTES,
+            session_bytes: surfaces + frames + decoder::OVERHEAD_BYTES,
             frame_bytes,
         })
     }

@@ -263,12 +263,7 @@ impl Callbacks for Receiver {
             support => support?,
         };
 
-        let even =
-            |(width, height): (u32, u32)| (width.next_multiple_of(2), height.next_multiple_of(2));
-        let size = even((found.coded_width, found.coded_height));
-        // VP9 does not announce its largest size, but the container often does.
-        let announced = largest.or(common.needs.size.filter(|_| codec == Codec::Vp9));
-        let announced = announced.map_or(size, even);
+        let (size, largest) = sequence.sizes(largest, common.needs.size);
         let spare = if common.live {
             0
         } else {
@@ -280,7 +275,7 @@ impl Callbacks for Receiver {
             depth: needs.depth,
             support,
             size,
-            largest: (size.0.max(announced.0), size.1.max(announced.1)),
+            largest,
             surfaces: (u32::from(found.min_num_decode_surfaces) + spare).clamp(2, MAX_SURFACES),
         })?;
         *common.latest.lock() = Some(geometry);
