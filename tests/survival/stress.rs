@@ -82,7 +82,7 @@ fn step(pipeline: &Pipeline, choice: u8, rng: &mut Rng, kept: &mut Vec<(gst::Sam
     };
     match choice {
         0 => drop(pipeline.set_state([Null, Ready, Paused][rng.usize(..3)])),
-        1..=3 => unblocked(&|| drop(pipeline.set_state(Playing))),
+        1..=3 => unblocked(&|| _ = pipeline.set_state(Playing)),
         4 => drop(pipeline.seek_simple(
             gst::SeekFlags::FLUSH,
             gst::ClockTime::from_seconds(rng.u64(..100)),
