@@ -74,9 +74,10 @@ fn a_source_that_is_not_live_is_not_repeated() {
     let mut harness = harness(&format!("{LOSSLESS} max-idle-interval=10"), &picture.caps());
     harness.set_live(false);
     harness.push(stamped(picture.to_buffer(), 0)).unwrap();
+    harness.push_event(gst::event::Gap::new(time(1), time(1)));
     harness.crank_single_clock_wait().unwrap();
     assert!(harness.wait_for_clock_id_waits(1, 1).is_err());
-    assert_eq!(stat(&element_of(&harness, "enc"), "repeated-frames"), 0);
+    assert_eq!(stat(&element_of(&harness, "enc"), "repeated-frames"), 1);
 }
 
 const SOURCE: &str = "appsrc name=src is-live=true do-timestamp=true format=time";

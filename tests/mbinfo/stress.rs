@@ -65,8 +65,8 @@ struct Rig {
 impl Rig {
     fn new(seed: u64, source: &str, chain: &str) -> Self {
         let pipeline = Pipeline::new(&format!(
-            "videotestsrc name=src pattern=ball {source} ! capsfilter name=caps ! {chain} \
-             ! tee name=tee allow-not-linked=true ! fakesink name=sink async=false"
+            "videotestsrc name=src pattern=ball {source} ! capsfilter name=caps caps-change-mode=delayed \
+             ! {chain} ! tee name=tee allow-not-linked=true ! fakesink name=sink async=false"
         ));
         let output = pipeline.element("last").static_pad("src").unwrap();
         let mut rig = Self {

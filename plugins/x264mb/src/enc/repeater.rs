@@ -29,10 +29,12 @@ pub fn repeat_buffer(pts: ClockTime, duration: Option<ClockTime>) -> gst::Buffer
 struct Watch {
     /// The timestamp of the source's last frame, and the running time when it came.
     last_frame: Option<(ClockTime, ClockTime)>,
-    /// The newest timestamp since then, while it is ahead of the source's own.
+    /// The newest timestamp given out, while it is ahead of the source's own.
     ahead: Option<ClockTime>,
     /// The running time of the next repeat, and the time between repeats.
     schedule: Option<(ClockTime, ClockTime)>,
+    /// The thread has sent a repeat since the source's last frame.
+    is_repeating: bool,
     is_playing: bool,
     is_stopping: bool,
     alarm: Option<gst::SingleShotClockId>,
@@ -62,6 +64,7 @@ impl Repeater {
         watch.ahead = (is_repeat || admitted > pts).then_some(admitted);
         if !is_repeat {
             watch.last_frame = now.map(|now| (pts, now));
+            watch.is_repeating = false;
         }
         admitted
     }
@@ -183,7 +186,8 @@ impl Shared {
         watch.schedule = Some((next, interval));
         // Going by the source's last timestamp keeps whatever latency it has.
         let pts = pts.saturating_add(now.saturating_sub(arrival));
-        Some((repeat_buffer(pts, Some(interval)), watch.ahead.is_none()))
+        let is_first = !std::mem::replace(&mut watch.is_repeating, true);
+        Some((repeat_buffer(pts, Some(interval)), is_first))
     }
 }
 
