@@ -8,14 +8,17 @@ use super::{reshaping, tone};
 use crate::color::{self, Affine, Conversion, Mode, Transfer, fit};
 use crate::error::Result;
 
-/// Just under one code, so that a value that is a whole code stays that code.
-const DITHER_HEIGHT: f64 = 0.97;
+/// The kernel's noise is a float from 1 to 2, made of a mask on random bits and of fixed bits.
+/// Its 64 levels stop short of both ends, so that a value that is a whole code stays that code.
+const NOISE: [u32; 2] = [0x3f << 17, (1.0f32 + 1.0 / 128.0).to_bits()];
+const NO_NOISE: [u32; 2] = [0, 1.5f32.to_bits()];
 
 /// All that a program depends on. Numbers that vary freely are in [`Colors`], so that a few
 /// programs cover all streams, and the drivers' caches have them.
 #[derive(Clone, PartialEq)]
 pub struct Variant {
     input: [Layout; 3],
+    is_ycbcr: bool,
     aligned: bool,
     /// Where the first pixel lies among the chroma samples, or `None` to take those as they are.
     chroma: Option<[f32; 2]>,
@@ -27,6 +30,10 @@ pub struct Variant {
     mode: Option<Mode>,
     /// With reshaping, whether it mixes the components.
     mmr: Option<bool>,
+}
+
+fn is_ycbcr(conversion: &Conversion) -> bool {
+    conversion.from.coding.luma_weights.is_some() && conversion.reshaping.is_none()
 }
 
 pub struct Kernels {
@@ -47,6 +54,7 @@ impl Variant {
         };
         Self {
             input: source.layouts,
+            is_ycbcr: is_ycbcr(conversion),
             aligned: source.is_aligned(),
             chroma: (!keeps_chroma).then_some(source.chroma_origin.map(|origin| -origin / 2.0)),
             output: target.layouts,
@@ -88,6 +96,7 @@ impl Variant {
                 self.output[component].at,
             );
         }
+        defines.flag("IN_YCBCR", self.is_ycbcr);
         defines.flag("IN_SUBSAMPLED", self.input[1].half[0]);
         let [x, y] = self.chroma.unwrap_or_default();
         defines.float("CHROMA_X", x.into());
@@ -152,7 +161,8 @@ pub struct Colors {
     to_codes: [[f32; 4]; 3],
     scene_luminance: [f32; 3],
     level_weights: [f32; 3],
-    dither: f32,
+    neutral: f32,
+    noise: [u32; 2],
 }
 
 impl Colors {
@@ -164,14 +174,18 @@ impl Colors {
                 [a, b, c, affine.offset[row]].map(|x| x as f32)
             })
         };
-        let to_signals = conversion.to_signals() * stored_to_codes;
+        let mut to_signals = conversion.to_signals() * stored_to_codes;
         let mut to_codes = conversion.to.coding.to_codes();
         if !conversion.changes_light() {
             to_codes = to_codes * to_signals;
         }
-        // The kernel's noise runs from 1 to 2.
-        let dither = if dither { DITHER_HEIGHT } else { 0.0 };
-        to_codes.offset = to_codes.offset.map(|offset| offset - 1.5 * dither);
+        to_codes.offset = to_codes.offset.map(|offset| offset - 1.5);
+        let mut neutral = 0.0;
+        if is_ycbcr(conversion) {
+            neutral =
+                f64::from(1 << (conversion.from.coding.depth - 1)) / stored_to_codes.matrix.0[0][0];
+            to_signals.offset = to_signals * [0.0, neutral, neutral];
+        }
         Self {
             to_signals: rows(to_signals),
             after_reshaping: conversion
@@ -183,7 +197,8 @@ impl Colors {
             to_codes: rows(to_codes),
             scene_luminance: conversion.from.primaries.luminance().map(|x| x as f32),
             level_weights: conversion.level_weights().map(|x| x as f32),
-            dither: dither as f32,
+            neutral: neutral as f32,
+            noise: if dither { NOISE } else { NO_NOISE },
         }
     }
 }

@@ -59,7 +59,7 @@ impl Polynomial {
 /// For PQ, light is `(signal * p(signal)²)²`. For the others it is `p(√signal)²`, above their toe.
 pub fn decoder(transfer: Transfer) -> Polynomial {
     if transfer == Transfer::Pq {
-        return Polynomial::fitted(7, 0.0, |signal| {
+        return Polynomial::fitted(6, 0.0, |signal| {
             let light = transfer.decode(signal);
             let value = (light.sqrt() / signal).sqrt();
             // An error counts as it shows in SDR: relative above 100 nits, less so below.
@@ -67,7 +67,8 @@ pub fn decoder(transfer: Transfer) -> Polynomial {
                 value,
                 Transfer::BT1886.encode(light * 100.0) / value.max(1e-9),
             )
-        });
+        })
+        .normalized();
     }
     let from = transfer.toe().map_or(0.0, |toe| toe.end.sqrt());
     let sample = |root: f64| {

@@ -65,7 +65,7 @@ kernel void measure(global const uchar *restrict source, Planes in, Colors color
         const Color light = light_of(signals_of(codes, &colors, curves), &colors);
         const floats level = greater(MODE_RGB ? largest(light) : level_of(light, &colors), 0.0f);
         const floats counts = level > BLACK ? (floats)1.0f : (floats)0.0f;
-        sum += counts * root(root(root(level)));
+        sum += counts * root(fourth_root(level));
         lit += counts;
         peak = greater(peak, level);
     }
@@ -154,7 +154,8 @@ kernel void adapt(global const float *restrict family, Axes axes, global float2 
     const float2 from = place(before, axes), to = place(before + step, axes);
     float4 moved = 0.0f;
     SHARED_OUT(i, NODES / 8) {
-        const float old = curve_at(family, axes, from, 8 * i), new = curve_at(family, axes, to, 8 * i);
+        const float old = curve_at(family, axes, from, 8 * i);
+        const float new = curve_at(family, axes, to, 8 * i);
         moved.w = fmax(moved.w, fabs(native_powr(new, 1 / 2.4f) - native_powr(old, 1 / 2.4f)));
     }
     moved = over_group(moved, shared);
@@ -164,7 +165,8 @@ kernel void adapt(global const float *restrict family, Axes axes, global float2 
     write_segments(family, axes, place(stops, axes), segments);
     if (get_local_id(0) == 0) {
         history->stops = stops;
-        history->motion = cut ? fmin(change.x, motion + 0.25f * CUT) : fmax(change.x, 0.8f * motion);
+        // A cut is no motion, but one in every frame is.
+        history->motion = cut ? fmin(change.x, motion + CUT / 4) : fmax(change.x, 0.8f * motion);
     }
 }
 

@@ -19,7 +19,7 @@ INLINE void tone_curve(floats level[VECTORS], global const float2 *restrict segm
         index.all[i] = (JOIN(as_, WIDE(uint))(held) >> NODE_SHIFT) - FIRST_NODE;
     }
 #if CPU
-    // A scalar loop runs beside the vector unit's work, and so beats its gather instruction.
+    // One loop over all lanes lets the compiler gather them, or load them without the vector unit.
     union { floats halves[VECTORS][2]; ulong each[VECTORS * LANES]; } found;
 #pragma unroll 16
     for (int i = 0; i < VECTORS * LANES; i++)
@@ -29,7 +29,8 @@ INLINE void tone_curve(floats level[VECTORS], global const float2 *restrict segm
         level[i] = (floats)(a.even, b.even) + (floats)(a.odd, b.odd) * level[i];
     }
 #else
-#define ON_SEGMENT(n) segments[LANE(index.all[i], n)].x + segments[LANE(index.all[i], n)].y * LANE(level[i], n)
+#define SEGMENT(n) segments[LANE(index.all[i], n)]
+#define ON_SEGMENT(n) SEGMENT(n).x + SEGMENT(n).y * LANE(level[i], n)
     EACH_VECTOR(i) level[i] = (floats)(EACH_LANE(ON_SEGMENT));
 #endif
 #endif
@@ -58,7 +59,8 @@ INLINE void convert(Color c[VECTORS], const Colors *colors, constant ReshapingCu
         const floats grey = lesser(lesser(r, g), lack);
         const floats blue = lesser(lesser(r * BLUE_FOR_RED, g * BLUE_FOR_GREEN), lack);
         c[i] = (Color){r - grey, g - grey, b - blue};
-        raised[i] = greater(level_of(c[i], colors), 1e-20f);
+        const floats summed = level[i] - grey + colors->level_weights[2] * (grey - blue);
+        raised[i] = greater(MODE_MAX ? largest(c[i]) : summed, 1e-20f);
     }
 #if MODE_RGB
     floats r[VECTORS], g[VECTORS], b[VECTORS];
@@ -89,23 +91,23 @@ INLINE void convert(Color c[VECTORS], const Colors *colors, constant ReshapingCu
 
 // The R2 sequence: a fixed pattern whose neighbours differ as much as they can, in integers so
 // that it is the same on every device. Gives 1 to 2, for the pixels at x + every * lane.
-INLINE floats noise(int x, int every, int y) {
+INLINE floats noise(const Colors *colors, int x, int every, int y) {
     const uint across = 0xc13fa9a9u, down = 0x91e10da5u;
 #define STEP(n) (uint)(n) * every * across
     const uints phase = (uints)(EACH_LANE(STEP)) + (x * across + y * down);
-    return JOIN(as_, WIDE(float))(phase >> 9 | 0x3f800000u);
+    return JOIN(as_, WIDE(float))((phase >> 9 & colors->noise_mask) | colors->noise_bits);
 }
 
 // `to_codes` has the noise's mean taken off already.
 #define CODE(component, c, noise) \
-    (nearest_code(AFFINE_ROW(colors->to_codes.row[component], c) + noise * colors->dither, MAX_CODE) << OUT_SHIFT)
+    (nearest_code(AFFINE_ROW(colors->to_codes.row[component], c) + noise, MAX_CODE) << OUT_SHIFT)
 
 INLINE uints pair(uints first, uints second) { return first | second << 8 * OUT_BYTES; }
 
 // Row y of the components that are not subsampled.
 INLINE void store_row(global uchar *frame, const Planes *planes, const Colors *colors, int x, int y,
                       Row row) {
-    const floats even = noise(x, 2, y), odd = noise(x + 1, 2, y);
+    const floats even = noise(colors, x, 2, y), odd = noise(colors, x + 1, 2, y);
 #define EVEN(component) CODE(component, row.even, even)
 #define ODD(component) CODE(component, row.odd, odd)
 #if OUT_PACKED
@@ -135,7 +137,7 @@ INLINE void store_row(global uchar *frame, const Planes *planes, const Colors *c
 
 INLINE void store_chroma(global uchar *frame, const Planes *planes, const Colors *colors, int x,
                          int y, Color c) {
-    const floats grain = noise(x, 1, y);
+    const floats grain = noise(colors, x, 1, y);
     const uints u = CODE(1, c, grain), v = CODE(2, c, (3.0f - grain));
 #if OUT_INTERLEAVED
     const uints both = OUT_AT_1 < OUT_AT_2 ? pair(u, v) : pair(v, u);
@@ -155,8 +157,8 @@ INLINE Color halfway(Color a, Color b) {
 INLINE Color subsampled(const Color c[VECTORS]) {
     const Color even = DOWN(c[TOP_EVEN], c[BOTTOM_EVEN]), odd = DOWN(c[TOP_ODD], c[BOTTOM_ODD]);
 #if FILTERS_CHROMA
-#define LEFT(k) \
-    (floats)(OUT_TOP_SITED ? c[BEFORE].k.s0 : (c[BEFORE].k.s0 + c[BEFORE].k.s1) * 0.5f, BUT_LAST(odd.k))
+#define FIRST(both) (OUT_TOP_SITED ? both.s0 : (both.s0 + both.s1) * 0.5f)
+#define LEFT(k) (floats)(FIRST(c[BEFORE].k), BUT_LAST(odd.k))
     return halfway(even, halfway((Color){LEFT(r), LEFT(g), LEFT(b)}, odd));
 #else
     // Chroma that was subsampled before needs no filter, and would only lose sharpness by one.
@@ -170,6 +172,11 @@ kernel void map(global const uchar *restrict source, Planes in, Colors colors,
     const int y = 2 * get_global_id(1), width = in.of[0].width;
     if (y >= in.of[0].height) return;
     for (int x = RUN * get_global_id(0); x < width; x += RUN * get_global_size(0)) {
+#if CPU
+        // Rows are too short for the processor to foresee the next two by itself.
+        for (int n = 2; n < 4; n++)
+            __builtin_prefetch((void *)(size_t)(row_of(source, in.of[0], y + n) + x * IN_0.pitch));
+#endif
         Row top, bottom;
         if (x + RUN <= width) {
             top = load_pixels(source, &in, x, y, 0, true);
@@ -193,5 +200,7 @@ kernel void map(global const uchar *restrict source, Planes in, Colors colors,
 #if OUT_SUBSAMPLED
         store_chroma(target, &out, &colors, x >> 1, y >> 1, subsampled(c));
 #endif
+        // A GPU's grid covers the row. Saying so frees the registers that a loop would tie up.
+        if (!CPU) break;
     }
 }

@@ -6,7 +6,8 @@ typedef struct { int starts, weights, taps; } Filter;
 typedef struct { Filter of[3]; } Filters;
 
 // Indexing by a variable would make a GPU copy the kernel's argument to slow memory.
-#define OWN(three) (get_global_id(2) == 0 ? three.of[0] : get_global_id(2) == 1 ? three.of[1] : three.of[2])
+#define OWN(three) \
+    (get_global_id(2) == 0 ? three.of[0] : get_global_id(2) == 1 ? three.of[1] : three.of[2])
 
 // RUN samples of one output row. `row` is the first of the filter's input rows.
 INLINE void down_columns(global const uchar *row, Plane plane, Layout layout, int x,
@@ -45,14 +46,16 @@ kernel void scale_columns(global const uchar *restrict source, Planes in,
 
 #if CPU
 // Sums each vector's neighbouring lanes, and joins the results.
-INLINE float16 fold(float16 a, float16 b) { return (float16)(a.even, b.even) + (float16)(a.odd, b.odd); }
+INLINE float16 fold(float16 a, float16 b) {
+    return (float16)(a.even, b.even) + (float16)(a.odd, b.odd);
+}
 #endif
 
 // Filters are padded with zeros to whole groups of eight taps and whole vectors of outputs, and
 // the rows to what those reach. Their weights lie vector by vector, group by group, lane by lane.
-kernel void scale_rows(global const uchar *restrict source, Planes in, global uchar *restrict target,
-                       Planes out, Filters filters, global const int *restrict starts,
-                       global const float *restrict weights) {
+kernel void scale_rows(global const uchar *restrict source, Planes in,
+                       global uchar *restrict target, Planes out, Filters filters,
+                       global const int *restrict starts, global const float *restrict weights) {
     const Plane from = OWN(in), to = OWN(out);
     const Filter filter = OWN(filters);
     const int y = get_global_id(1);
@@ -66,11 +69,13 @@ kernel void scale_rows(global const uchar *restrict source, Planes in, global uc
 #if CPU
             typedef ushort8 ANYWHERE eight;
 #define TAPS(n) *(global const eight *)(row + start[n] + i)
-#define TWO(n) (CONVERT((ushort16)(TAPS(n), TAPS(n + 1)), float) * ((global const float16 *)group)[(n) / 2])
+#define TWO(n) \
+    (CONVERT((ushort16)(TAPS(n), TAPS(n + 1)), float) * ((global const float16 *)group)[(n) / 2])
 #define EIGHT(n) fold(fold(TWO(n), TWO(n + 2)), fold(TWO(n + 4), TWO(n + 6)))
             sum += fold(EIGHT(0), EIGHT(8));
 #else
-#define HALF(n, h) dot(convert_float4(vload4(h, row + start[n] + i)), ((global const float4 *)group)[2 * (n) + h])
+#define HALF(n, h) \
+    dot(convert_float4(vload4(h, row + start[n] + i)), ((global const float4 *)group)[2 * (n) + h])
 #define ONE(n) (HALF(n, 0) + HALF(n, 1))
             sum += (floats)(EACH_LANE(ONE));
 #endif

@@ -10,7 +10,8 @@ typedef struct {
     Affine to_codes;
     float scene_luminance[3];  // HLG's weights
     float level_weights[3];
-    float dither;  // the noise's height, in codes
+    float neutral;  // the stored chroma of grey, which `to_signals` takes as zero
+    uint noise_mask, noise_bits;
 } Colors;
 
 // As in the HDR meta.
@@ -109,7 +110,14 @@ INLINE floats decode(floats signal) {
 }
 
 INLINE Color signals_of(Color c, const Colors *colors, constant ReshapingCurve *curves) {
-    c = EACH_ROW(AFFINE_ROW, colors->to_signals, c);
+    // Multiplications bound the speed, so none is spent on the matrix's zeros.
+#define M colors->to_signals.row
+#if IN_YCBCR
+    const floats y = M[0][3] + M[0][0] * c.r, u = c.g - colors->neutral, v = c.b - colors->neutral;
+    c = (Color){y + M[0][2] * v, y + M[1][1] * u + M[1][2] * v, y + M[2][1] * u};
+#else
+    c = (Color){M[0][3] + M[0][0] * c.r, M[1][3] + M[1][1] * c.g, M[2][3] + M[2][2] * c.b};
+#endif
 #if RESHAPE
     c = (Color){reshape(curves, c.r, c), reshape(curves + 1, c.g, c), reshape(curves + 2, c.b, c)};
     c = EACH_ROW(AFFINE_ROW, colors->after_reshaping, c);
