@@ -33,6 +33,7 @@ pub fn add(suite: &mut Suite) {
     suite.test(only_profile_5_is_reshaped);
     suite.test(av1_gives_its_static_metadata_too);
     suite.test(a_damaged_message_is_one_warning_and_costs_no_frame);
+    suite.test(profile_5_is_reshaped_even_if_its_first_rpu_is_damaged);
     suite.test(other_video_passes_through_and_audio_does_not_link);
     suite.test(seeded_fuzzing_ends_in_no_panic);
 }
@@ -282,6 +283,20 @@ fn a_damaged_message_is_one_warning_and_costs_no_frame() {
         .map(|m| m.type_())
         .collect();
     assert_eq!(types, [gst::MessageType::Warning]);
+}
+
+fn profile_5_is_reshaped_even_if_its_first_rpu_is_damaged() {
+    let [five, eight] = [5, 8].map(|profile| {
+        let cut_off = &rpu_unit(&rpu(profile, 3000))[..40];
+        parse(
+            &mut harness("hdrparse", &HEVC.parse().unwrap()),
+            0,
+            &[KEYFRAME, cut_off],
+        )
+    });
+    let reshaping = five.unwrap().reshaping.unwrap();
+    assert_eq!(reshaping.to_channels[2][2], -5545.0 / 8192.0);
+    assert_eq!(eight, None);
 }
 
 fn other_video_passes_through_and_audio_does_not_link() {

@@ -2,6 +2,7 @@
 
 use dolby_vision::rpu::dovi_rpu::DoviRpu;
 use dolby_vision::rpu::extension_metadata::blocks::ExtMetadataBlock;
+use dolby_vision::rpu::generate::{GenerateConfig, GenerateProfile};
 use dolby_vision::rpu::rpu_data_header::RpuDataHeader;
 use dolby_vision::rpu::rpu_data_mapping::DoviReshapingCurve;
 use dolby_vision::rpu::vdr_dm_data::VdrDmData;
@@ -14,6 +15,8 @@ use super::{Damage, rpu};
 const MAX_CODE: f32 = 1023.0;
 /// The crate refuses anything shorter, but ignores zeros at the end.
 const MIN_RPU_SIZE: usize = 25;
+/// How the header of profile 5 begins, up to its flag for full range.
+const PROFILE_5_START: &[u8] = &[0x19, 0x08, 0x09, 0x00, 0x40, 0x61, 0xb6];
 
 /// What the RPUs so far add up to.
 #[derive(Default)]
@@ -31,7 +34,16 @@ impl Stream {
     /// Reads an unescaped RPU.
     pub fn read(&mut self, data: &[u8]) -> Result<(), Damage> {
         self.frame_has_rpu = true;
-        self.apply(data).map_err(|reason| Damage {
+        let applied = self.apply(data);
+        // With no earlier RPU to go by, the profile's usual values beat a green and purple frame.
+        if applied.is_err() && !self.reshaped && data.starts_with(PROFILE_5_START) {
+            let usual = DoviRpu::profile5_config(&GenerateConfig {
+                profile: GenerateProfile::Profile5,
+                ..Default::default()
+            });
+            let _ = usual.map(|usual| self.apply_parsed(&usual));
+        }
+        applied.map_err(|reason| Damage {
             kind: "Dolby Vision",
             reason,
         })
@@ -60,8 +72,10 @@ impl Stream {
         rpu::screen(data)?;
         let mut padded = data.to_vec();
         padded.resize(data.len().max(MIN_RPU_SIZE), 0);
-        let rpu = DoviRpu::parse_rpu(&padded).map_err(|error| format!("{error:#}"))?;
+        self.apply_parsed(&DoviRpu::parse_rpu(&padded).map_err(|error| format!("{error:#}"))?)
+    }
 
+    fn apply_parsed(&mut self, rpu: &DoviRpu) -> Result<(), String> {
         let reshaped = rpu.dovi_profile == 5;
         if reshaped {
             let mut id = rpu.header.prev_vdr_rpu_id;
