@@ -116,6 +116,7 @@ fn each_container_gives_every_frame() {
         "-c:v mpeg4 -bf 2 in.avi".into(),
         "-c:v prores_aw in.mov".into(),
         "-c:v v210 in.mov".into(),
+        "-c:v ffv1 -pix_fmt yuv411p in.mov".into(),
     ] {
         let folder = Folder::new();
         folder.ffmpeg(&format!("{VIDEO} {SOUND} {output}"));

@@ -9,6 +9,7 @@ pub fn add(suite: &mut Suite) {
     suite.test(every_audio_track_is_kept_with_its_language);
     suite.test(tracks_that_are_left_out_are_named);
     suite.test(a_track_without_a_decoder_is_named);
+    suite.test(a_broadcast_may_change_its_channels);
     suite.test(late_or_short_sound_keeps_its_place);
     suite.test(a_trimmed_clip_keeps_its_end);
     suite.test(sound_cannot_stall_a_slow_frame_rate);
@@ -103,6 +104,20 @@ fn a_track_without_a_decoder_is_named() {
     assert_says(&folder.convert("in.mov"), "no decoder for it is installed");
     rename(b"avc1");
     folder.refuse(&["in.mov"], "no decoder for");
+}
+
+fn a_broadcast_may_change_its_channels() {
+    for codec in ["ac3", "aac"] {
+        let folder = Folder::new();
+        let part = |(start, channels)| {
+            folder.ffmpeg(&format!("{VIDEO} {SOUND} {H264} -c:a {codec} -ac {channels} -output_ts_offset {start} -f mpegts -"))
+        };
+        folder.write("in.ts", [(2, 2), (4, 6)].map(part).concat());
+        folder.convert("in.ts");
+        let sound = &folder.streams(OUT, "a")[0];
+        assert_eq!(sound["channels"], 2);
+        assert_near(&sound["duration"], 4.0);
+    }
 }
 
 fn late_or_short_sound_keeps_its_place() {

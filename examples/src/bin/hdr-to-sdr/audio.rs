@@ -3,33 +3,40 @@
 use anyhow::Result;
 use gst::prelude::*;
 
-use crate::elements::{self, child};
+use crate::elements::{self, child, on_caps, sink_pad};
+
+/// AAC in ADTS is not among these: broadcasts change its channels on the way, and MP4 cannot.
+const COPIED: &str =
+    "audio/mpeg, mpegversion=4, stream-format=raw; audio/mpeg, mpegversion=1, layer=3";
+/// `audiorate` fills holes, which would otherwise put the sound ahead of the picture.
+const ENCODER: &str = "\
+    audioconvert ! audioresample ! capsfilter name=format ! audiorate name=fill skip-to-first=true \
+    ! avenc_aac name=encoder";
+const BITS_A_CHANNEL: i32 = 96_000;
 
 /// Returns the track's branch and a word on what it does.
 pub fn branch(caps: &gst::Caps) -> Result<(gst::Bin, &'static str)> {
-    let is = |pattern: &str| {
-        pattern
-            .parse()
-            .is_ok_and(|pattern: gst::Caps| caps.is_subset(&pattern))
-    };
-    if is("audio/mpeg, mpegversion={2, 4}, stream-format={raw, adts}") {
-        return Ok((elements::bin("aacparse")?, "copied"));
-    }
-    if is("audio/mpeg, mpegversion=1, layer=3") {
+    let copied: gst::Caps = COPIED.parse()?;
+    if caps.is_subset(&copied) {
         return Ok((elements::bin("identity")?, "copied"));
     }
 
-    // `audiorate` fills holes, which would otherwise put the sound ahead of the picture.
-    let bin = elements::bin(
-        "audioconvert ! audioresample ! audiorate skip-to-first=true \
-         ! avenc_aac name=encoder",
-    )?;
+    let bin = elements::bin(ENCODER)?;
+    elements::prepend_decoder(&bin)?;
     let channels = caps
         .structure(0)
         .and_then(|fields| fields.get("channels").ok());
-    let bitrate: i32 = 96_000 * channels.unwrap_or(2).clamp(1, 5);
+    let bitrate = BITS_A_CHANNEL * channels.unwrap_or(2).clamp(1, 5);
     child(&bin, "encoder").set_property("bitrate", bitrate);
-    elements::prepend_decoder(&bin)?;
+
+    // Later rates and channels are converted to the first.
+    let format = child(&bin, "format");
+    on_caps(&child(&bin, "fill"), move |fill, caps| {
+        if !sink_pad(fill).has_current_caps() {
+            format.set_property("caps", caps.to_owned());
+        }
+    });
+
     match channels {
         Some(7..) => Ok((bin, "mixed down to 5.1 and encoded as AAC")),
         _ => Ok((bin, "encoded as AAC")),

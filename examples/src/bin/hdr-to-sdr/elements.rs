@@ -67,8 +67,9 @@ pub fn prepend_decoder(bin: &gst::Bin) -> Result<()> {
         Some((is_decoder && asked.query(query)).to_value())
     });
     decoder.connect_pad_added(move |decoder, pad| {
-        if pad.link(&next).is_err() && link_by_converter(decoder, pad, &next).is_err() {
-            let caps = pad.query_caps(None);
+        let caps = pad.current_caps().unwrap_or_else(|| pad.query_caps(None));
+        let is_linked = !next.query_caps(Some(&caps)).is_empty() && pad.link(&next).is_ok();
+        if !is_linked && link_by_converter(decoder, pad, &next).is_err() {
             crate::runner::fail(
                 decoder,
                 &anyhow!("its frames are of an unknown kind: {caps}"),
@@ -78,7 +79,7 @@ pub fn prepend_decoder(bin: &gst::Bin) -> Result<()> {
     Ok(())
 }
 
-/// For the pixel formats that `cltonemap` does not read, such as v210.
+/// For the pixel formats that `cltonemap` does not read, such as v210 and 4:1:1.
 fn link_by_converter(decoder: &gst::Element, pad: &gst::Pad, next: &gst::Pad) -> Result<()> {
     let bin: gst::Bin = decoder
         .parent()
@@ -90,6 +91,21 @@ fn link_by_converter(decoder: &gst::Element, pad: &gst::Pad, next: &gst::Pad) ->
     converter.sync_state_with_parent()?;
     pad.link(&sink_pad(&converter))?;
     Ok(())
+}
+
+/// Calls `handle` with `element` before that sees each new caps.
+pub fn on_caps(
+    element: &gst::Element,
+    handle: impl Fn(&gst::Element, &gst::CapsRef) + Send + Sync + 'static,
+) {
+    sink_pad(element).add_probe(gst::PadProbeType::EVENT_DOWNSTREAM, move |pad, info| {
+        if let Some(gst::EventView::Caps(event)) = info.event().map(|event| event.view())
+            && let Some(element) = pad.parent_element()
+        {
+            handle(&element, event.caps());
+        }
+        gst::PadProbeReturn::Ok
+    });
 }
 
 pub fn drop_gaps(pad: &gst::Pad, when: fn(&gst::Pad) -> bool) {

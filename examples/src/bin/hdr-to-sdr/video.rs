@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use gst::prelude::*;
 use parking_lot::Mutex;
 
-use crate::elements::{self, child, sink_pad};
+use crate::elements::{self, child, on_caps, sink_pad};
 use crate::tally::Tally;
 use crate::timing::{self, Timeline};
 use crate::{hardware, runner};
@@ -26,7 +26,7 @@ const DESCRIPTION: &str = "\
     ! deinterlace fields=top method=linear \
     ! videocrop name=crop \
     ! videoflip name=flip \
-    ! videoscale method=lanczos ! capsfilter name=size \
+    ! videoscale name=scale method=lanczos ! capsfilter name=size \
     ! x264enc pass=qual quantizer=19 vbv-buf-capacity=0 speed-preset=veryfast \
     ! capsfilter caps=video/x-h264,profile=high";
 
@@ -52,7 +52,7 @@ pub fn branch(caps: &gst::Caps, tally: Arc<Tally>) -> Result<gst::Bin> {
     tally.clone().count_pictures(&input, caps);
     retime(&input, &bin, rate(caps), tally);
     crop_to_even(&child(&bin, "crop"));
-    keep_first_size(&child(&bin, "size"));
+    keep_first_size(&child(&bin, "scale"), child(&bin, "size"));
     cover_every_frame(&bin.src_pads()[0]);
     Ok(bin)
 }
@@ -64,21 +64,6 @@ fn size(caps: &gst::CapsRef) -> Option<(i32, i32)> {
 
 fn rate(caps: &gst::CapsRef) -> Option<gst::Fraction> {
     timing::real_rate(caps.structure(0)?.get("framerate").ok()?)
-}
-
-/// Calls `handle` with `element` before that sees each new caps.
-fn on_caps(
-    element: &gst::Element,
-    handle: impl Fn(&gst::Element, &gst::CapsRef) + Send + Sync + 'static,
-) {
-    sink_pad(element).add_probe(gst::PadProbeType::EVENT_DOWNSTREAM, move |pad, info| {
-        if let Some(gst::EventView::Caps(event)) = info.event().map(|event| event.view())
-            && let Some(element) = pad.parent_element()
-        {
-            handle(&element, event.caps());
-        }
-        gst::PadProbeReturn::Ok
-    });
 }
 
 /// Keeps the encoder's fixed size from `cltonemap`, which would stretch the picture to it.
@@ -204,25 +189,20 @@ fn crop_to_even(crop: &gst::Element) {
 }
 
 /// Many players cannot follow a change of size, so later frames are fitted into the first.
-fn keep_first_size(filter: &gst::Element) {
-    let scaler = sink_pad(filter).peer().and_then(|pad| pad.parent_element());
-    let filter = filter.clone();
-    on_caps(
-        &scaler.expect("the scaler is linked"),
-        move |scaler, caps| {
-            if sink_pad(scaler).has_current_caps() {
-                return;
-            }
-            let (width, height) = size(caps).unwrap_or_default();
-            let aspect = caps
-                .structure(0)
-                .and_then(|fields| fields.get("pixel-aspect-ratio").ok());
-            let caps = gst_video::VideoCapsBuilder::new()
-                .width(width.max(SMALLEST_SIDE))
-                .height(height.max(SMALLEST_SIDE))
-                .pixel_aspect_ratio(aspect.unwrap_or(1.into()))
-                .build();
-            filter.set_property("caps", caps);
-        },
-    );
+fn keep_first_size(scaler: &gst::Element, filter: gst::Element) {
+    on_caps(scaler, move |scaler, caps| {
+        if sink_pad(scaler).has_current_caps() {
+            return;
+        }
+        let (width, height) = size(caps).unwrap_or_default();
+        let aspect = caps
+            .structure(0)
+            .and_then(|fields| fields.get("pixel-aspect-ratio").ok());
+        let caps = gst_video::VideoCapsBuilder::new()
+            .width(width.max(SMALLEST_SIDE))
+            .height(height.max(SMALLEST_SIDE))
+            .pixel_aspect_ratio(aspect.unwrap_or(1.into()))
+            .build();
+        filter.set_property("caps", caps);
+    });
 }
