@@ -28,7 +28,7 @@ typedef WIDE(ulong) ulongs;
 #endif
 
 #if CPU
-// PoCL splits its wide built-in functions into narrow ones, so these use the compiler's own.
+// The compiler's own operations become single vector instructions, whatever the driver's library.
 #define CONVERT(v, type) __builtin_convertvector(v, WIDE(type))
 #define ANYWHERE __attribute__((aligned(1)))
 #define LANE(v, n) v[n]
