@@ -49,7 +49,7 @@ pub fn live(bench: &Bench) -> Result<()> {
         .chain(has_peer.then_some("nvh264dec"))
     {
         let idle = Usage::now().gpu_mib;
-        let chain = format!("parsebin ! clocksync ! {decoder} ! {TO_SYSTEM}");
+        let chain = format!("qtdemux ! h264parse ! clocksync ! {decoder} ! {TO_SYSTEM}");
         let run = Run::start(&source, &chain, 32, false)?;
         // The streams start one by one, and then catch up with the clock.
         run.measure(Duration::from_secs(1))?;

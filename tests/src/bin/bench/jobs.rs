@@ -143,17 +143,18 @@ impl Job {
             Err(error) => println!("  {label:<46}did not run: {error}"),
         };
         let upstream = match name {
-            "J6" => Some(("nvh264dec", TO_SYSTEM)),
-            "J7" => Some(("nvh265dec", "video/x-raw(memory:CUDAMemory)")),
+            "J6" => Some(("h264parse", "nvh264dec", TO_SYSTEM)),
+            "J7" => Some(("h265parse", "nvh265dec", "video/x-raw(memory:CUDAMemory)")),
             _ => None,
         };
-        if let Some((decoder, caps)) = upstream
+        if let Some((parser, decoder, caps)) = upstream
             && gst::ElementFactory::find(decoder).is_some()
             && !bench.peers.is_empty()
         {
             let (source, chain) = (
                 Source::file(&bench.clips, &self.clip)?,
-                format!("parsebin ! {decoder} ! {caps}"),
+                // Upstream takes only byte streams, to which parsebin does not convert.
+                format!("qtdemux ! {parser} ! {decoder} ! {caps}"),
             );
             let run = Run::start(&source, &chain, self.streams, false);
             report(
