@@ -22,7 +22,7 @@ profile = is_debug ? 'dev' : 'release'
 target_dir = meson.current_build_dir() / 'target'
 env = {
   'CARGO_TARGET_DIR': target_dir,
-  'CARGO_PROFILE_@0@_DEBUG'.format(profile.to_upper()): get_option('debug').to_string(),
+  'CARGO_PROFILE_RELEASE_DEBUG': get_option('debug').to_string(),
 }
 if get_option('optimization') == 's'
   env += {'CARGO_PROFILE_RELEASE_OPT_LEVEL': 's'}
