@@ -7,7 +7,7 @@ use gst_hw_tests::Pipeline;
 
 use super::clips::{generated, real};
 use super::frames::info;
-use super::{Decoding, decoding, samples};
+use super::{Decoding, decoding, reading, samples};
 
 const AUTOPLUGGERS: [&str; 3] = ["decodebin", "decodebin3", "playbin"];
 
@@ -15,6 +15,7 @@ pub fn add(suite: &mut Decoding) {
     suite.without_gpu(with_no_driver_it_has_no_rank_and_autopluggers_fall_through_even_with_one);
     suite.without_gpu(naming_it_with_no_driver_says_what_to_install);
     suite.on_gpu(autopluggers_pick_it);
+    suite.on_gpu(frames_stay_on_the_gpu_behind_an_autoplugger);
     suite.on_gpu(autopluggers_fall_through_on_a_size_or_profile_that_the_gpu_lacks);
     suite.on_real_clips(real_clips_that_the_gpu_may_lack_still_play);
     suite.on_gpu(naming_it_for_a_stream_that_the_gpu_lacks_says_why);
@@ -91,6 +92,16 @@ fn autopluggers_pick_it() {
             );
         }
     }
+}
+
+fn frames_stay_on_the_gpu_behind_an_autoplugger() {
+    let rest = "decodebin ! hwdownload name=down ! appsink name=sink sync=false";
+    let pipeline = reading(&generated("closed.h264.mp4"), rest);
+    assert_eq!(samples(&pipeline).count(), 150);
+    assert_eq!(
+        pipeline.stat("down", "bytes-downloaded"),
+        150 * 320 * 180 * 3 / 2
+    );
 }
 
 fn autopluggers_fall_through_on_a_size_or_profile_that_the_gpu_lacks() {

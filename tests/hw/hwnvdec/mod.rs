@@ -8,6 +8,7 @@ mod exact;
 mod fields;
 mod frames;
 mod live;
+mod metadata;
 mod parallel;
 mod routes;
 mod seeking;
@@ -30,6 +31,7 @@ pub fn add(suite: &mut Suite) {
     exact::add(suite);
     fields::add(suite);
     live::add(suite);
+    metadata::add(suite);
     parallel::add(suite);
     routes::add(suite);
     seeking::add(suite);
