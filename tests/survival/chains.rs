@@ -35,6 +35,15 @@ pub fn whole(device: &TestDevice, frames: u64) -> Vec<String> {
     chains
 }
 
+/// One chain through as many elements as `device` can run.
+pub fn longest(device: &TestDevice, frames: u64) -> String {
+    let last = whole(device, frames).pop().unwrap();
+    format!(
+        "{last} ! hwupload device={} ! hwmap derive-device=opencl ! hwdownload",
+        device.selector
+    )
+}
+
 const CLIP_FRAMES: u64 = 4;
 
 /// A pipeline that ends in `sink`, and reads the generated clip if it decodes.

@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 
 use gst::prelude::*;
-use gst_hw_tests::{Suite, TestDevice, Usage, rounds};
+use gst_hw_tests::{Picture, Suite, TestDevice, Usage, harness, rounds};
 
 use crate::chains;
 
 pub fn add(suite: &mut Suite) {
     suite.on_each_device(starting_and_stopping_leaks_nothing);
+    suite.on_gpu(more_shared_frames_than_descriptors_leave_some_free);
     suite.on_each_device(a_long_run_holds_no_more_than_a_short_one);
 }
 
@@ -51,19 +52,19 @@ fn assert_flat(before: Usage, after: Usage, chain: &str) {
 }
 
 fn starting_and_stopping_leaks_nothing(device: &TestDevice) {
-    let all = chains::whole(device, 3).join(" ! fakesink ");
+    let all = chains::longest(device, 3);
     let cycle = || chains::build(&all, "fakesink").run().unwrap();
     (0..20).for_each(|_| cycle());
     let before = Usage::now();
     (0..rounds(50)).for_each(|_| cycle());
-    assert_flat(before, Usage::now(), "every chain at once");
+    assert_flat(before, Usage::now(), &all);
     assert_no_leak(&all, cycle);
 }
 
 /// `HW_TEST_ROUNDS=500` gives 100,000 frames.
 fn a_long_run_holds_no_more_than_a_short_one(device: &TestDevice) {
     let frames = 200 * rounds(10);
-    let longest = chains::whole(device, 2 * frames).pop().unwrap();
+    let longest = chains::longest(device, 2 * frames);
     let pipeline = chains::build(&longest, "appsink name=out sync=false max-buffers=2");
     let pull = |count| assert!((0..count).all(|_| pipeline.pull("out").is_some()));
     pipeline.play();
@@ -71,4 +72,44 @@ fn a_long_run_holds_no_more_than_a_short_one(device: &TestDevice) {
     let before = Usage::now();
     pull(frames);
     assert_flat(before, Usage::now(), &longest);
+}
+
+fn more_shared_frames_than_descriptors_leave_some_free() {
+    let numbered = |number| {
+        let rng = &mut fastrand::Rng::with_seed(number);
+        Picture::random(rng, gst_video::VideoFormat::Gray8, 64, 16)
+    };
+    let caps = numbered(0).caps();
+    let mut usual = libc::rlimit {
+        rlim_cur: 0,
+        rlim_max: 0,
+    };
+    // SAFETY: both calls get a live struct.
+    unsafe {
+        libc::getrlimit(libc::RLIMIT_NOFILE, &mut usual);
+        libc::setrlimit(
+            libc::RLIMIT_NOFILE,
+            &libc::rlimit {
+                rlim_cur: 256,
+                ..usual
+            },
+        );
+    }
+    let mut mapper = harness(
+        "hwupload derive-device=cuda ! hwmap derive-device=opencl",
+        &caps,
+    );
+    // The second round meets the allocations of the first.
+    for first in [0, 1000] {
+        let numbers = first..first + 400;
+        let map = |number| mapper.push_and_pull(numbered(number).to_buffer()).unwrap();
+        let held: Vec<_> = numbers.clone().map(map).collect();
+        let usage = Usage::now();
+        assert!(usage.descriptors < 220, "{usage}");
+        for (number, buffer) in numbers.zip(held) {
+            assert_eq!(Picture::read(&buffer, &caps), numbered(number));
+        }
+    }
+    // SAFETY: as above.
+    unsafe { libc::setrlimit(libc::RLIMIT_NOFILE, &usual) };
 }

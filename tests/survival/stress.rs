@@ -109,7 +109,9 @@ fn step(pipeline: &Pipeline, choice: u8, rng: &mut Rng, kept: &mut Vec<(gst::Sam
         }
         8 => unblocked(&|| {
             let _ = pipeline.set_state(Playing);
-            pipeline.element("in").send_event(gst::event::Eos::new());
+            // Not to the source itself, which aborts in 1.22 if a seek follows at once.
+            let source = pipeline.element("in").static_pad("src").unwrap();
+            source.push_event(gst::event::Eos::new());
         }),
         9 => std::thread::sleep(Duration::from_micros(rng.u64(..2000))),
         _ => {

@@ -8,6 +8,7 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 
 use super::CAT;
+use super::descriptors::Supply;
 use crate::device::{Buffer, Device, HostBytes, Import};
 use crate::error::{Error, Result};
 
@@ -19,8 +20,12 @@ pub struct Allocation {
     size: usize,
 }
 
-/// How a device sees the bytes, or `None` if it cannot.
-type Imported = (Arc<Device>, Option<Arc<Buffer>>);
+struct Imported {
+    /// How the device sees the bytes, or `None` if it cannot.
+    buffer: Option<Arc<Buffer>>,
+    device: Arc<Device>,
+    supply: Supply,
+}
 
 enum Home {
     Host {
@@ -44,10 +49,16 @@ impl Allocation {
         }
         // Only CUDA exports memory, so where a GPU is used through both APIs, CUDA allocates.
         let exporter = device.family().member(gst_hw_meta::Api::Cuda);
-        let home = exporter
-            .filter(|cuda| cuda.backend().exports() && device.backend().imports(Import::Exported))
-            .unwrap_or_else(|| device.clone());
-        Ok(Self::of_buffer(&home, home.allocate(size)?, size))
+        let exporter = exporter.filter(|cuda| cuda.backend().exports());
+        if let Some(cuda) = exporter.filter(|_| device.backend().imports(Import::Exported)) {
+            let mut shared = Self::of_buffer(&cuda, cuda.allocate(size)?, size);
+            shared.buffer(device)?;
+            shared.end_frame();
+            if !shared.imports.get_mut().is_empty() {
+                return Ok(shared);
+            }
+        }
+        Ok(Self::of_buffer(device, device.allocate(size)?, size))
     }
 
     /// Host memory that `device` copies from and to at full speed.
@@ -170,26 +181,46 @@ impl Allocation {
             }
         }
         let mut imports = self.imports.lock();
-        if let Some((_, buffer)) = imports.iter().find(|(d, _)| d.shares_context(device)) {
-            return Ok(buffer.clone());
+        if let Some(imported) = imports.iter().find(|i| i.device.shares_context(device)) {
+            return Ok(imported.buffer.clone());
         }
-        let buffer = self.import(device)?.map(Arc::new);
-        imports.push((device.clone(), buffer.clone()));
+        let (buffer, supply) = self.import(device)?;
+        let (buffer, device) = (buffer.map(Arc::new), device.clone());
+        imports.push(Imported {
+            buffer: buffer.clone(),
+            device,
+            supply,
+        });
         Ok(buffer)
     }
 
-    fn import(&self, device: &Device) -> Result<Option<Buffer>> {
+    /// Gives up the imports that are too dear to keep for the next frame. Drivers let the work
+    /// that is still enqueued on them finish.
+    pub(super) fn end_frame(&mut self) {
+        let imports = self.imports.get_mut();
+        imports.retain(|imported| imported.supply == Supply::Ample);
+    }
+
+    fn import(&self, device: &Device) -> Result<(Option<Buffer>, Supply)> {
+        const IMPOSSIBLE: (Option<Buffer>, Supply) = (None, Supply::Ample);
         let backend = device.backend();
         let import_fd = |kind, fd: OwnedFd, size| {
+            let supply = Supply::after(&fd);
+            if supply == Supply::Reserved {
+                gst::info!(CAT, "copying a frame, as few file descriptors are left");
+                return Ok((None, supply));
+            }
             // SAFETY: the descriptor is open, and `imports` is dropped before `home`.
             let buffer = unsafe { backend.import(kind, fd.as_raw_fd() as u64, size) }?;
             let _taken_by_the_driver = fd.into_raw_fd();
-            Ok(buffer)
+            Ok((Some(buffer), supply))
         };
         match &self.home {
             Home::Host { bytes, .. } if backend.imports(Import::Host) => {
                 // SAFETY: `imports` is dropped before `home`.
-                unsafe { backend.import(Import::Host, bytes.as_ptr() as u64, self.size) }.map(Some)
+                let buffer =
+                    unsafe { backend.import(Import::Host, bytes.as_ptr() as u64, self.size) }?;
+                Ok((Some(buffer), Supply::Ample))
             }
             Home::Host {
                 dma_buf: Some(fd), ..
@@ -200,15 +231,15 @@ impl Allocation {
                 // A driver that takes DMA-BUFs still refuses those of some exporters.
                 Ok(import_fd(Import::DmaBuf, fd, self.size)
                     .inspect_err(|cause| gst::info!(CAT, "copying a DMA-BUF: {cause}"))
-                    .ok())
+                    .unwrap_or(IMPOSSIBLE))
             }
             Home::Device { buffer, .. } if backend.imports(Import::Exported) => {
-                let exported = buffer.owner.export().transpose()?;
-                exported
-                    .map(|(fd, size)| import_fd(Import::Exported, fd, size))
-                    .transpose()
+                match buffer.owner.export().transpose()? {
+                    Some((fd, size)) => import_fd(Import::Exported, fd, size),
+                    None => Ok(IMPOSSIBLE),
+                }
             }
-            _ => Ok(None),
+            _ => Ok(IMPOSSIBLE),
         }
     }
 }

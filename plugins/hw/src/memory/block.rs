@@ -217,13 +217,14 @@ impl Drop for Block {
         let History {
             writer, readers, ..
         } = std::mem::take(self.history.get_mut());
-        let spare = Spare {
+        let mut spare = Spare {
             // SAFETY: the field is never used again.
             allocation: Some(unsafe { ManuallyDrop::take(&mut self.allocation) }),
             fences: writer.into_iter().chain(readers).collect(),
             since: Instant::now(),
         };
         if let Some(pool) = self.pool() {
+            spare.allocation.iter_mut().for_each(Allocation::end_frame);
             pool.give_back(spare);
         }
     }

@@ -4,6 +4,7 @@ mod allocation;
 mod allocator;
 mod block;
 mod buffer_pool;
+mod descriptors;
 mod layout;
 mod mapping;
 mod pool;

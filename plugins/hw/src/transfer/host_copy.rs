@@ -4,10 +4,13 @@ use rayon::prelude::*;
 
 use crate::memory::Plane;
 
-/// About what one thread copies at a time. Small enough that all threads finish together.
+/// Planes are cut into pieces of about this size, to be dealt out evenly.
 const PIECE: usize = 256 << 10;
 /// For a smaller frame, waking other threads costs more than it saves.
 const MIN_SHARED: usize = 2 << 20;
+
+/// More threads than this mostly wait for the memory.
+const THREADS: usize = 8;
 
 /// Some rows of one plane.
 struct Piece<'a> {
@@ -18,7 +21,7 @@ struct Piece<'a> {
 }
 
 impl Piece<'_> {
-    fn copy(self) {
+    fn copy(&mut self) {
         if self.from.stride == self.to.stride {
             return self.target.copy_from_slice(self.source);
         }
@@ -47,9 +50,11 @@ pub fn copy_planes(source: &[u8], from: &[Plane], mut target: &mut [u8], to: &[P
             to,
         }));
     }
+    let copy_all = |pieces: &mut [Piece]| pieces.iter_mut().for_each(Piece::copy);
     if source.len() < MIN_SHARED {
-        pieces.into_iter().for_each(Piece::copy);
+        copy_all(&mut pieces);
     } else {
-        pieces.into_par_iter().for_each(Piece::copy);
+        let share = pieces.len().div_ceil(THREADS);
+        pieces.par_chunks_mut(share).for_each(copy_all);
     }
 }
