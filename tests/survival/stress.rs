@@ -46,7 +46,11 @@ pub fn survive(pipeline: Pipeline, chain: &str, seed: u64) {
                 .pop_filtered(&[gst::MessageType::Error])
             {
                 // Any decoder says so when its stream ends before the first keyframe.
-                let is_fair = format!("{error:?}").contains("no valid frames found");
+                let text = format!("{error:?}");
+                let is_fair = text.contains("no valid frames found");
+                // A source that negotiates just as any downstream element stops says this.
+                let is_stopping = pipeline.current_state() == gst::State::Ready;
+                let is_fair = is_fair || (is_stopping && text.contains("reason not-negotiated"));
                 assert!(is_fair, "step {number}: {error:?}");
             }
         }
