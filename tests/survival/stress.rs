@@ -46,11 +46,7 @@ pub fn survive(pipeline: Pipeline, chain: &str, seed: u64) {
                 .pop_filtered(&[gst::MessageType::Error])
             {
                 // Any decoder says so when its stream ends before the first keyframe.
-                let text = format!("{error:?}");
-                let is_fair = text.contains("no valid frames found");
-                // A source that negotiates just as any downstream element stops says this.
-                let is_stopping = pipeline.current_state() == gst::State::Ready;
-                let is_fair = is_fair || (is_stopping && text.contains("reason not-negotiated"));
+                let is_fair = format!("{error:?}").contains("no valid frames found");
                 assert!(is_fair, "step {number}: {error:?}");
             }
         }
@@ -94,7 +90,13 @@ fn step(pipeline: &Pipeline, choice: u8, rng: &mut Rng, kept: &mut Vec<(gst::Sam
         5 => {
             let caps = format!("{HDR},width={},height={}", rng.u32(1..200), rng.u32(1..100));
             if let Some(filter) = pipeline.by_name("size") {
-                filter.set_property("caps", caps.parse::<gst::Caps>().unwrap());
+                // From the streaming thread, as a change amid a negotiation fails in any pipeline.
+                let pad = filter.static_pad("src").unwrap();
+                pad.add_probe(gst::PadProbeType::BUFFER, move |pad, _| {
+                    let caps: gst::Caps = caps.parse().unwrap();
+                    pad.parent_element().unwrap().set_property("caps", caps);
+                    gst::PadProbeReturn::Remove
+                });
             }
         }
         6 => drop(
