@@ -1,6 +1,7 @@
 //! Random state changes, flushes, seeks, renegotiations, relinking and early ends.
 
-use std::sync::mpsc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use fastrand::Rng;
@@ -33,13 +34,14 @@ fn no_sequence_of_steps_hangs_or_fails(device: &TestDevice) {
 
 /// `pipeline` has a source named `in` and ends in [`SINK`]. It may have a capsfilter named `size`.
 pub fn survive(pipeline: Pipeline, chain: &str, seed: u64) {
+    let ends_early = end_on_demand(&pipeline);
     let (progress, watched) = mpsc::channel();
     let steps = std::thread::spawn(move || {
         let (rng, mut kept) = (&mut Rng::with_seed(seed), Vec::new());
         for number in 0..rounds(600) {
             let choice = rng.u8(..12);
             progress.send((number, choice)).unwrap();
-            step(&pipeline, choice, rng, &mut kept);
+            step(&pipeline, choice, rng, &mut kept, &ends_early);
             if let Some(error) = pipeline
                 .bus()
                 .unwrap()
@@ -51,6 +53,7 @@ pub fn survive(pipeline: Pipeline, chain: &str, seed: u64) {
             }
         }
         pipeline.set_state(gst::State::Null).unwrap();
+        ends_early.store(false, Relaxed);
         pipeline.play();
         assert!(pipeline.pull("out").is_some(), "the pipeline still works");
         drop(pipeline);
@@ -71,18 +74,41 @@ pub fn survive(pipeline: Pipeline, chain: &str, seed: u64) {
     assert!(steps.join().is_ok(), "{chain}");
 }
 
-fn step(pipeline: &Pipeline, choice: u8, rng: &mut Rng, kept: &mut Vec<(gst::Sample, Picture)>) {
+/// Setting the flag ends the stream at its next buffer. An event to the source would do the same,
+/// but 1.22 aborts if a seek follows that at once.
+fn end_on_demand(pipeline: &Pipeline) -> Arc<AtomicBool> {
+    let flag = Arc::<AtomicBool>::default();
+    let (source, is_set) = (
+        pipeline.element("in").static_pad("src").unwrap(),
+        flag.clone(),
+    );
+    source.add_probe(gst::PadProbeType::BUFFER, move |_, probe| {
+        if !is_set.swap(false, Relaxed) {
+            return gst::PadProbeReturn::Ok;
+        }
+        probe.flow_res = Err(gst::FlowError::Eos);
+        gst::PadProbeReturn::Handled
+    });
+    flag
+}
+
+fn step(
+    pipeline: &Pipeline,
+    choice: u8,
+    rng: &mut Rng,
+    kept: &mut Vec<(gst::Sample, Picture)>,
+    ends_early: &AtomicBool,
+) {
     use gst::State::{Null, Paused, Playing, Ready};
     let sink: gst_app::AppSink = pipeline.get("out");
-    // Starting the sink, and ending the source, take locks that a blocked push holds.
-    let unblocked = |action: &dyn Fn()| {
-        sink.set_drop(true);
-        action();
-        sink.set_drop(false);
-    };
     match choice {
         0 => drop(pipeline.set_state([Null, Ready, Paused][rng.usize(..3)])),
-        1..=3 => unblocked(&|| _ = pipeline.set_state(Playing)),
+        1..=3 => {
+            // Starting the sink takes a lock that a blocked push holds.
+            sink.set_drop(true);
+            let _ = pipeline.set_state(Playing);
+            sink.set_drop(false);
+        }
         4 => drop(pipeline.seek_simple(
             gst::SeekFlags::FLUSH,
             gst::ClockTime::from_seconds(rng.u64(..100)),
@@ -113,12 +139,7 @@ fn step(pipeline: &Pipeline, choice: u8, rng: &mut Rng, kept: &mut Vec<(gst::Sam
                 gst::PadProbeReturn::Remove
             });
         }
-        8 => unblocked(&|| {
-            let _ = pipeline.set_state(Playing);
-            // Not to the source itself, which aborts in 1.22 if a seek follows at once.
-            let source = pipeline.element("in").static_pad("src").unwrap();
-            source.push_event(gst::event::Eos::new());
-        }),
+        8 => ends_early.store(true, Relaxed),
         9 => std::thread::sleep(Duration::from_micros(rng.u64(..2000))),
         _ => {
             for sample in (0..rng.u8(1..6))
