@@ -49,7 +49,13 @@ pub fn survive(pipeline: Pipeline, chain: &str, seed: u64) {
             {
                 // Any decoder says so when its stream ends before the first keyframe.
                 let is_fair = format!("{error:?}").contains("no valid frames found");
-                assert!(is_fair, "step {number}: {error:?}");
+                // GStreamer's own filters refuse an event that meets them half stopped.
+                let is_stopped = pipeline.current_state() == gst::State::Ready;
+                let is_source = error.src().is_some_and(|source| source.name() == "in");
+                assert!(
+                    is_fair || (is_stopped && is_source),
+                    "step {number}: {error:?}"
+                );
             }
         }
         pipeline.set_state(gst::State::Null).unwrap();
