@@ -11,30 +11,51 @@ enum { TOP_EVEN, TOP_ODD, BOTTOM_EVEN, BOTTOM_ODD, BEFORE, VECTORS = BEFORE + FI
 #if CHANGES_LIGHT
 
 // The tone curve is a table of straight segments, indexed by the leading bits of the level.
-INLINE void tone_curve(floats level[VECTORS], global const float2 *restrict segments) {
-#if TONE_MAP
-    union { uints all[VECTORS]; uint each[VECTORS * LANES]; } index;
-    EACH_VECTOR(i) {
-        const floats held = within(level[i], FIRST_LEVEL, LAST_LEVEL);
-        index.all[i] = (JOIN(as_, WIDE(uint))(held) >> NODE_SHIFT) - FIRST_NODE;
-    }
+// A CPU's gather instruction holds up its vector unit. So there, a look-up has a middle step that
+// copies the segments with scalar instructions, beside other vectors' work. `volatile` keeps it so.
 #if CPU
-    // One loop over all lanes lets the compiler gather them, or load them without the vector unit.
-    union { floats halves[VECTORS][2]; ulong each[VECTORS * LANES]; } found;
-#pragma unroll 16
-    for (int i = 0; i < VECTORS * LANES; i++)
-        found.each[i] = ((global const ulong *)segments)[index.each[i]];
-    EACH_VECTOR(i) {
-        const floats a = found.halves[i][0], b = found.halves[i][1];
-        level[i] = (floats)(a.even, b.even) + (floats)(a.odd, b.odd) * level[i];
-    }
+#define IN_MEMORY volatile
 #else
-#define SEGMENT(n) segments[LANE(index.all[i], n)]
-#define ON_SEGMENT(n) SEGMENT(n).x + SEGMENT(n).y * LANE(level[i], n)
-    EACH_VECTOR(i) level[i] = (floats)(EACH_LANE(ON_SEGMENT));
+#define IN_MEMORY
 #endif
+
+typedef IN_MEMORY struct {
+    union { uints all; uint each[LANES]; } index;
+    union { floats halves[2]; ulong each[LANES]; } found;
+} LookUp;
+
+INLINE void start_look_up(LookUp *look_up, floats level) {
+#if TONE_MAP
+    const floats held = within(level, FIRST_LEVEL, LAST_LEVEL);
+    look_up->index.all = (JOIN(as_, WIDE(uint))(held) >> NODE_SHIFT) - FIRST_NODE;
 #endif
-    EACH_VECTOR(i) level[i] = within(level[i], 0.0f, 1.0f);
+}
+
+INLINE void continue_look_up(LookUp *look_up, global const float2 *restrict segments) {
+#if TONE_MAP && CPU
+#pragma unroll
+    for (int n = 0; n < LANES; n++)
+        look_up->found.each[n] = ((global const ulong *)segments)[look_up->index.each[n]];
+#endif
+}
+
+INLINE floats end_look_up(LookUp *look_up, floats level, global const float2 *restrict segments) {
+#if TONE_MAP && CPU
+    const floats a = look_up->found.halves[0], b = look_up->found.halves[1];
+    level = (floats)(a.even, b.even) + (floats)(a.odd, b.odd) * level;
+#elif TONE_MAP
+#define SEGMENT(n) segments[LANE(look_up->index.all, n)]
+#define ON_SEGMENT(n) SEGMENT(n).x + SEGMENT(n).y * LANE(level, n)
+    level = (floats)(EACH_LANE(ON_SEGMENT));
+#endif
+    return within(level, 0.0f, 1.0f);
+}
+
+INLINE void tone_curve(floats level[VECTORS], global const float2 *restrict segments) {
+    LookUp look_ups[VECTORS];
+    EACH_VECTOR(i) start_look_up(&look_ups[i], level[i]);
+    EACH_VECTOR(i) continue_look_up(&look_ups[i], segments);
+    EACH_VECTOR(i) level[i] = end_look_up(&look_ups[i], level[i], segments);
 }
 
 // From the fourth root of light.
@@ -52,9 +73,15 @@ INLINE void convert(Color c[VECTORS], const Colors *colors, constant ReshapingCu
                     global const float2 *restrict segments) {
     floats level[VECTORS], raised[VECTORS], whitening[VECTORS];
     EACH_VECTOR(i) c[i] = signals_of(c[i], colors, curves);
-    EACH_VECTOR(i) c[i] = light_of(c[i], colors);
+    LookUp look_ups[VECTORS];
     EACH_VECTOR(i) {
+        c[i] = light_of(c[i], colors);
         level[i] = level_of(c[i], colors);
+        if (!MODE_RGB) start_look_up(&look_ups[i], level[i]);
+        if (!MODE_RGB && i >= 2) continue_look_up(&look_ups[i - 2], segments);
+    }
+    EACH_VECTOR(i) {
+        if (!MODE_RGB && i < 2) continue_look_up(&look_ups[VECTORS - 2 + i], segments);
         const floats r = c[i].r, g = c[i].g, b = c[i].b, lack = lesser(b, 0.0f);
         const floats grey = lesser(lesser(r, g), lack);
         const floats blue = lesser(lesser(r * BLUE_FOR_RED, g * BLUE_FOR_GREEN), lack);
@@ -71,7 +98,7 @@ INLINE void convert(Color c[VECTORS], const Colors *colors, constant ReshapingCu
     tone_curve(r, segments), tone_curve(g, segments), tone_curve(b, segments);
     EACH_VECTOR(i) c[i] = (Color){r[i], g[i], b[i]};
 #else
-    tone_curve(level, segments);
+    EACH_VECTOR(i) level[i] = end_look_up(&look_ups[i], level[i], segments);
     EACH_VECTOR(i) {
         const floats gain = level[i] * reciprocal(greater(largest(c[i]) * level[i], raised[i]));
         whitening[i] = level[i] - gain * raised[i];
