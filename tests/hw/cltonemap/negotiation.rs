@@ -16,6 +16,12 @@ pub fn add(suite: &mut Suite) {
     suite.on_each(Api::OpenCl, a_region_of_interest_is_scaled_with_the_picture);
     suite.on_each(Api::OpenCl, asking_for_hdr_is_an_error_that_names_the_cure);
     suite.on_each_device(frames_on_a_device_stay_there);
+    suite.test_if(
+        suite.devices().iter().any(|device| device.is_cpu)
+            && std::env::var_os("FAILPOINTS").is_none(),
+        "a CPU device that works in place",
+        a_cpu_reads_unaligned_frames_in_place,
+    );
     suite.test(an_unknown_colorimetry_is_an_error_that_names_the_known_ones);
 }
 
@@ -194,6 +200,13 @@ fn frames_on_a_device_stay_there(device: &TestDevice) {
         ["bytes-uploaded", "bytes-downloaded"].map(|field| stat(&element, field)),
         [0, 0]
     );
+}
+
+fn a_cpu_reads_unaligned_frames_in_place() {
+    let input = Codes::new(P010, (70, 36), |_, _| hdr10([50.0; 3]));
+    let mut rig = Rig::on("opencl:cpu", "", "");
+    rig.map(&input, PQ);
+    assert_eq!(stat(&element_of(&rig.0, "map"), "bytes-uploaded"), 0);
 }
 
 fn an_unknown_colorimetry_is_an_error_that_names_the_known_ones() {

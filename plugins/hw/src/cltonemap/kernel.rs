@@ -69,6 +69,12 @@ impl Processor {
         }
     }
 
+    /// What the input's planes and strides must be multiples of. A CPU loads vectors from anywhere,
+    /// which spares ordinary system memory a copy.
+    pub fn alignment(&self) -> usize {
+        if self.is_cpu { 2 } else { 16 }
+    }
+
     /// Builds `sources` for frames whose rows are `aligned` to 16 bytes, or not.
     pub fn build(&self, mut defines: Defines, aligned: bool, sources: &[&str]) -> Result<Program> {
         let is_cpu = self.is_cpu;

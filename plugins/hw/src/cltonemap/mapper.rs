@@ -74,7 +74,7 @@ impl Mapper {
 
     pub fn map(&mut self, engine: &mut Engine, frame: Frame, request: &Request) -> Result<Frame> {
         let Request { input, output, .. } = request;
-        let frame = engine.for_kernel(frame, &self.device)?;
+        let frame = engine.for_kernel(frame, &self.device, self.processor.alignment())?;
         let result = engine.allocate(&self.device, output.format, output.width, output.height)?;
         let mut work = engine.work(&self.device)?;
         let source = Image::of(

@@ -9,9 +9,6 @@ use crate::device::{Address, Binding, Device, Extent, Queue, Rows};
 use crate::error::Result;
 use crate::memory::{Access, Layout, Plane, Pool, Residence, Route, Stats, Work};
 
-/// What kernels may assume of each plane's address and stride, for vector loads.
-const KERNEL_ALIGNMENT: usize = 16;
-
 /// One thread's pools and queues. An element has one, or one for each worker.
 pub struct Engine {
     binding: Arc<Binding>,
@@ -70,11 +67,16 @@ impl Engine {
     }
 
     /// The frame on `device`, copied only if it must be. Each plane's address and stride is then a
-    /// multiple of 16, and its last row is padded like the others.
-    pub fn for_kernel(&mut self, frame: Frame, device: &Arc<Device>) -> Result<Frame> {
+    /// multiple of `alignment`, and its last row is padded like the others.
+    pub fn for_kernel(
+        &mut self,
+        frame: Frame,
+        device: &Arc<Device>,
+        alignment: usize,
+    ) -> Result<Frame> {
         let base = frame.block.host().map_or(0, |start| start as usize);
         let is_aligned =
-            |plane: &Plane| ((base + plane.offset) | plane.stride).is_multiple_of(KERNEL_ALIGNMENT);
+            |plane: &Plane| ((base + plane.offset) | plane.stride).is_multiple_of(alignment);
         let is_fit =
             frame.layout.planes.iter().all(is_aligned) && frame.layout.size() <= frame.block.size();
         if is_fit && frame.block.buffer(device)?.is_some() {
