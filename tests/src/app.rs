@@ -1,5 +1,6 @@
 //! Plays an application that has a CUDA or OpenCL context of its own.
 
+use std::cell::RefCell;
 use std::ffi::c_void;
 use std::ptr;
 use std::sync::mpsc;
@@ -20,6 +21,9 @@ pub struct App {
     pub shared_queue: u64,
     /// The queue for the application's own work.
     pub queue: u64,
+    /// CUDA frees these with the context, but OpenCL does not.
+    buffers: RefCell<Vec<u64>>,
+    events: RefCell<Vec<Event>>,
 }
 
 /// Holds up an application's queue until it is opened.
@@ -72,6 +76,8 @@ impl App {
             device: device.handle,
             shared_queue,
             queue,
+            buffers: RefCell::default(),
+            events: RefCell::default(),
         }
     }
 
@@ -108,15 +114,18 @@ impl App {
         }
     }
 
-    /// New device memory that holds `bytes`. It is freed with the context, or never.
+    /// New device memory that holds `bytes`. It is freed with the `App`.
     pub fn upload(&self, bytes: &[u8]) -> u64 {
         let (source, size) = (bytes.as_ptr().cast::<c_void>(), bytes.len());
         // SAFETY: the copy blocks, and both sides hold `size` bytes.
         unsafe {
             if self.api == Api::OpenCl {
                 let flags = cl3::memory::CL_MEM_COPY_HOST_PTR;
-                return cl3::memory::create_buffer(self.context as _, flags, size, source.cast_mut())
-                    .unwrap() as u64;
+                let buffer =
+                    cl3::memory::create_buffer(self.context as _, flags, size, source.cast_mut())
+                        .unwrap() as u64;
+                self.buffers.borrow_mut().push(buffer);
+                return buffer;
             }
             self.in_cuda(|| {
                 let mut address = 0;
@@ -194,13 +203,15 @@ impl App {
         bytes
     }
 
-    /// An event after what is now in the application's queue. It is freed with the context.
+    /// An event after what is now in the application's queue. It is freed with the `App`.
     pub fn event(&self) -> u64 {
         // SAFETY: the queue is alive.
         unsafe {
             if self.api == Api::OpenCl {
-                return cl::enqueue_marker_with_wait_list(self.queue as _, 0, ptr::null()).unwrap()
-                    as u64;
+                let event =
+                    cl::enqueue_marker_with_wait_list(self.queue as _, 0, ptr::null()).unwrap();
+                self.events.borrow_mut().push(Event::new(event));
+                return event as u64;
             }
             self.in_cuda(|| {
                 let mut event = ptr::null_mut();
@@ -248,6 +259,9 @@ impl Drop for App {
                 _ if std::thread::panicking() => {}
                 Api::Cuda => cu::cuCtxDestroy_v2(self.context as _).result().unwrap(),
                 Api::OpenCl => {
+                    for buffer in self.buffers.take() {
+                        cl3::memory::release_mem_object(buffer as _).unwrap();
+                    }
                     cl::release_command_queue(self.queue as _).unwrap();
                     cl::release_command_queue(self.shared_queue as _).unwrap();
                     cl3::context::release_context(self.context as _).unwrap();

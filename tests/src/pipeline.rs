@@ -20,6 +20,13 @@ pub fn harness(chain: &str, input: &gst::Caps) -> gst_check::Harness {
     harness
 }
 
+impl Drop for Errors {
+    /// A message that stayed on the bus would hold its element, which holds the bus.
+    fn drop(&mut self) {
+        self.0.set_flushing(true);
+    }
+}
+
 /// The element of this name in a harness's chain.
 pub fn element_of(harness: &gst_check::Harness, name: &str) -> gst::Element {
     let bin = harness.element().and_downcast::<gst::Bin>().unwrap();
