@@ -26,11 +26,8 @@ pub fn caps_in(mut caps: gst::Caps, feature: &str) -> gst::Caps {
 fn geometry(format: VideoFormat) -> Vec<(usize, u32, u32)> {
     let info = VideoFormatInfo::from_format(format);
     let plane = |index| {
-        let c = info
-            .plane()
-            .iter()
-            .position(|&plane| plane == index)
-            .unwrap();
+        let own = (0..info.n_components() as usize).filter(|&c| info.plane()[c] == index);
+        let c = own.max_by_key(|&c| info.w_sub()[c]).unwrap();
         (
             info.pixel_stride()[c] as usize,
             info.w_sub()[c],

@@ -132,6 +132,7 @@ fn formats_sitings_and_crops_match_the_reference(device: &TestDevice) {
         (I42210le, Rgbp, 0, (0, 1)),
         (Y44410le, Yv12, 0, (0, 0)),
         (Y44416le, Gbr, 0, (5, 0)),
+        (Uyvy, Nv12, 0, (1, 0)),
         (Ayuv, Xbgr, 0, (0, 0)),
     ];
     for (from, to, site, (left, top)) in cases {
@@ -168,6 +169,9 @@ fn sdr_is_repacked_without_loss(device: &TestDevice) {
     let input = Codes::new(I42010le, (2, 2), |_, _| [100.0, 0x101.into(), 0x302.into()]);
     let output = Rig::new(device, "", "format=P010_10LE").map(&input, "");
     assert_eq!(output.0.planes[1], [[0x40, 0x40, 0x80, 0xc0]]);
+    let input = Codes(Picture::new(Vyuy, 2, 1, |row| row.copy_from_slice(b"VYUY")));
+    let output = Rig::new(device, "", "format=NV12").map(&input, "");
+    assert_eq!(output.0.planes, [[b"YY"], [b"UV"]]);
     let grey = Codes::new(Gray8, (256, 2), |x, _| [x.into(); 3]);
     let output = Rig::new(device, "", "format=RGBP").map(&grey, "");
     assert!((0..256).all(|x| output.pixel(x, 1) == [x.into(); 3]));

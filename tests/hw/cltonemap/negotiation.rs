@@ -44,6 +44,7 @@ fn ordinary_sdr_passes_through_untouched(device: &TestDevice) {
         (Nv12, "colorimetry=bt709", "colorimetry=bt709"),
         (Y42b, "colorimetry=bt601", "format={NV12,Y42B}"),
         (I42010le, "colorimetry=(string)1:0:0:0", ""),
+        (Yuy2, "", ""),
         (Bgrx, "colorimetry=sRGB", ""),
     ];
     for (format, fields, downstream) in cases {

@@ -74,7 +74,12 @@ impl Image {
             VideoFormatInfo::from_format(frame.layout.format),
             frame.crop,
         );
-        let component = |c: usize| if info.is_gray() { 0 } else { c };
+        let component = |c: usize| match frame.layout.format {
+            _ if info.is_gray() => 0,
+            // GStreamer describes it as if it were UYVY.
+            VideoFormat::Vyuy => [0, 2, 1][c],
+            _ => c,
+        };
         let layouts = from_fn(component).map(|c| Layout {
             bytes: info.depth()[c].div_ceil(8),
             pitch: info.pixel_stride()[c] as u32,

@@ -17,17 +17,15 @@ pub fn formats() -> impl Iterator<Item = VideoFormat> {
 
 fn is_supported(format: VideoFormat) -> bool {
     let info = VideoFormatInfo::from_format(format);
-    let components = 0..info.n_components() as usize;
-    let is_regular = |component: usize| {
-        let first = first_component(&info, info.plane()[component]);
-        info.pixel_stride()[component] > 0 && info.w_sub()[component] == info.w_sub()[first]
-    };
+    let pixel_strides = &info.pixel_stride()[..info.n_components() as usize];
     let is_plain = !info.is_tiled() && !info.is_complex() && !info.has_palette();
-    is_plain && !components.is_empty() && components.into_iter().all(is_regular)
+    is_plain && !pixel_strides.is_empty() && pixel_strides.iter().all(|&stride| stride > 0)
 }
 
-fn first_component(info: &VideoFormatInfo, plane: u32) -> usize {
-    info.component(plane)[0] as usize
+/// The component that a plane's bytes repeat with: in packed 4:2:2, every two pixels.
+fn coarsest_component(info: &VideoFormatInfo, plane: u32) -> usize {
+    let own = (0..info.n_components() as usize).filter(|&c| info.plane()[c] == plane);
+    own.max_by_key(|&c| info.w_sub()[c]).unwrap_or(0)
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -140,7 +138,7 @@ impl Layout {
             .zip(extents)
             .zip(0..)
             .map(|((plane, extent), index)| {
-                let component = first_component(&info, index);
+                let component = coarsest_component(&info, index);
                 let x = (rect.x >> info.w_sub()[component]) as usize;
                 let y = (rect.y >> info.h_sub()[component]) as usize;
                 let skipped = y * plane.stride + x * info.pixel_stride()[component] as usize;
@@ -179,7 +177,7 @@ impl Layout {
 fn extents(format: VideoFormat, width: u32, height: u32) -> impl Iterator<Item = Extent> {
     let info = VideoFormatInfo::from_format(format);
     (0..info.n_planes()).map(move |plane| {
-        let component = first_component(&info, plane);
+        let component = coarsest_component(&info, plane);
         let pixels = info.scale_width(component as u8, width) as usize;
         Extent {
             row_bytes: pixels * info.pixel_stride()[component] as usize,
