@@ -1,7 +1,6 @@
 //! The metas, as applications in Rust and in C use them.
 
 use std::path::Path;
-use std::process::Command;
 
 use gst::meta::CustomMeta;
 use gst_hw_meta::mb_info::{BlockMap, Error, Grid, MbInfo};
@@ -100,36 +99,7 @@ fn fields_of_the_wrong_size_or_type_are_named() {
 }
 
 fn the_c_example_gets_blocks_skipped() {
-    let stdout = |command: &mut Command| {
-        let output = command.output().unwrap();
-        assert!(
-            output.status.success(),
-            "{}",
-            String::from_utf8_lossy(&output.stderr)
-        );
-        String::from_utf8(output.stdout).unwrap()
-    };
-    let folder = tempfile::tempdir().unwrap();
-    let program = folder.path().join("damage-rects");
-    let libraries = [
-        "--cflags",
-        "--libs",
-        "gstreamer-app-1.0",
-        "gstreamer-video-1.0",
-    ];
-    stdout(
-        Command::new("cc")
-            .args(["-Wall", "-Wextra", "-Werror", "-o"])
-            .arg(&program)
-            .arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("../examples/c/damage-rects.c"))
-            .args(stdout(Command::new("pkg-config").args(libraries)).split_whitespace()),
-    );
-
-    // Cargo builds the plugin beside the test program.
-    let plugin = std::env::current_exe()
-        .unwrap()
-        .with_file_name("libgstx264mb.so");
-    let printed = stdout(Command::new(program).arg("--gst-plugin-load").arg(plugin));
+    let printed = gst_hw_tests::run_c_example("damage-rects.c", &[], "libgstx264mb.so");
     let last = printed.lines().last().unwrap();
     let skipped: usize = last.split(' ').nth(2).unwrap().parse().unwrap();
     assert!((850..920).contains(&skipped), "{printed}");

@@ -3,6 +3,7 @@
 mod app;
 mod picture;
 mod pipeline;
+mod programs;
 mod shared;
 mod suite;
 mod usage;
@@ -13,6 +14,7 @@ use std::sync::Once;
 pub use app::{App, Gate};
 pub use picture::{Picture, caps_in};
 pub use pipeline::{Errors, Pipeline, TIMEOUT, bare_harness, element_of, harness, stat};
+pub use programs::{run_c_example, stdout};
 pub use shared::share_devices;
 pub use suite::{Suite, TestDevice};
 pub use usage::Usage;

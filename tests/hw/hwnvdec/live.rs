@@ -12,7 +12,7 @@ pub fn add(suite: &mut Decoding) {
     suite.on_gpu(without_b_frames_each_frame_comes_out_before_the_next_goes_in);
     suite.on_gpu(with_b_frames_the_latency_is_the_delay);
     suite.on_gpu(frames_of_any_size_go_straight_to_system_memory);
-    suite.on_gpu(stalling_or_restarting_one_stream_costs_another_no_frame);
+    suite.on_gpu(stalling_or_restarting_one_stream_costs_the_others_no_frame);
 }
 
 /// A harness is live unless told otherwise.
@@ -101,18 +101,24 @@ fn frames_of_any_size_go_straight_to_system_memory() {
     assert_eq!(bytes("copied-on-host"), 0);
 }
 
-fn stalling_or_restarting_one_stream_costs_another_no_frame() {
+fn stalling_or_restarting_one_stream_costs_the_others_no_frame() {
     let clip = generated("instant.h264.mkv");
     let ((caps, buffers), expected) = (parsed(&clip, "parsebin"), reference(&clip));
+    let steady: Vec<_> = (0..30).map(|number| format!("steady{number}")).collect();
+    let names = || {
+        steady
+            .iter()
+            .map(String::as_str)
+            .chain(["stalled", "restarted"])
+    };
     let branch = |name| {
         format!(
             "appsrc name={name} is-live=true format=time ! hwnvdec name={name}-dec ! appsink name={name}-sink sync=false async=false max-buffers=1 "
         )
     };
-    let pipeline =
-        gst_hw_tests::Pipeline::new(&["steady", "stalled", "restarted"].map(branch).concat());
+    let pipeline = gst_hw_tests::Pipeline::new(&names().map(branch).collect::<String>());
     let source = |name| pipeline.get::<gst_app::AppSrc>(name);
-    for name in ["steady", "stalled", "restarted"] {
+    for name in names() {
         source(name).set_caps(Some(&caps));
     }
     pipeline.play();
@@ -131,10 +137,12 @@ fn stalling_or_restarting_one_stream_costs_another_no_frame() {
             assert!(Frame::of(&pipeline.pull("restarted-sink").unwrap()).is(&expected[0]));
         }
         source("stalled").push_buffer(buffer.clone()).unwrap();
-        source("steady").push_buffer(buffer.clone()).unwrap();
-        assert!(
-            Frame::of(&pipeline.pull("steady-sink").unwrap()).is(&expected[index]),
-            "frame {index}"
-        );
+        for name in &steady {
+            source(name).push_buffer(buffer.clone()).unwrap();
+        }
+        for name in &steady {
+            let frame = Frame::of(&pipeline.pull(&format!("{name}-sink")).unwrap());
+            assert!(frame.is(&expected[index]), "frame {index} of {name}");
+        }
     }
 }
