@@ -1,7 +1,5 @@
 //! The metas, as applications in Rust and in C use them.
 
-use std::path::Path;
-
 use gst::meta::CustomMeta;
 use gst_hw_meta::mb_info::{BlockMap, Error, Grid, MbInfo};
 use gst_hw_tests::Suite;
