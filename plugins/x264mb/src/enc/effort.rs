@@ -23,7 +23,7 @@ pub fn plan_on_one_thread(params: &mut sys::x264_param_t, grid: Grid) {
     }
 }
 
-/// The effort for a frame that is not a keyframe, after one with this `quantizer`. It `is_calm` if
+/// The effort for a changed frame that is not a keyframe, after one with this `quantizer`. It `is_calm` if
 /// it is a small change to a sharp picture.
 pub fn for_frame(full: Effort, unchanged: &BlockMap, is_calm: bool, quantizer: u8) -> Effort {
     let is_mostly_still = unchanged.count() as f32 >= MOSTLY * unchanged.grid().blocks() as f32;

@@ -273,13 +273,14 @@ impl Session {
             self.encoder.change_rates(bitrate, bitrate, capacity)?;
         }
         if let Some(full) = self.full_effort {
-            let is_calm = change != Change::Large && self.sharpness.is_sharp();
+            let is_calm = change == Change::Small && self.sharpness.is_sharp();
             let quantizer = self.sharpness.last_quantizer();
-            self.encoder
-                .change_effort(match id == self.last_keyframe_id {
-                    true => full,
-                    false => effort::for_frame(full, &request.unchanged, is_calm, quantizer),
-                })?;
+            // An unchanged frame is encoded only to sharpen the picture.
+            let needs_all = id == self.last_keyframe_id || change == Change::None;
+            self.encoder.change_effort(match needs_all {
+                true => full,
+                false => effort::for_frame(full, &request.unchanged, is_calm, quantizer),
+            })?;
         }
         let picture = self.tracker.picture().or(request.picture);
         let output = self.encoder.encode(x264::Input {
