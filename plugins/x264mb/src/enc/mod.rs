@@ -1,17 +1,16 @@
 //! `x264mbenc`: libx264, told which macroblocks are unchanged and spared unchanged frames.
 //!
-//! `imp` passes each frame to a `session`, which finds what changed (`changes`, `canvas`), decides
-//! whether to encode (`sharpness`, `budget`), tells x264 what it may skip (`hints`, `effort`) and
-//! stamps the result (`timeline`).
+//! `imp` passes each frame to a `session`, which finds what changed (`changes`, `canvas`), decides whether to
+//! encode (`sharpness`, `budget`), tells x264 what it may skip (`hints`) and stamps the result (`timeline`).
 
 mod budget;
 mod canvas;
 mod changes;
 mod config;
-mod effort;
 mod enums;
 mod format;
 mod hints;
+
 mod imp;
 mod repeater;
 mod session;

@@ -17,9 +17,9 @@ use super::settings::Settings;
 use super::sharpness::{Change, Sharpness};
 use super::stats::Stats;
 use super::timeline::{Slot, Timeline};
-use super::{Error, config, effort};
+use super::{Error, config};
 use crate::CAT;
-use crate::x264::{self, Effort, Encoder, FrameType};
+use crate::x264::{self, Encoder, FrameType};
 
 /// What became of a frame.
 pub enum Outcome {
@@ -56,8 +56,6 @@ pub struct Session {
     encoder: Encoder,
     tracker: Tracker,
     hints: Option<Hints>,
-    /// What the settings ask for, if mostly unchanged frames may get less.
-    full_effort: Option<Effort>,
     sharpness: Sharpness,
     budget: Option<Budget>,
     timeline: Timeline<Note>,
@@ -91,16 +89,10 @@ impl Session {
             MbInfoMode::Off
         };
 
-        let saves_effort = uses_hints && may_idle;
-        if saves_effort {
-            effort::plan_on_one_thread(&mut params, grid);
-        }
         let encoder = Encoder::open(params, format.coded.format())?;
         Ok(Self {
             tracker: Tracker::new(mode, &format, grid),
             hints: uses_hints.then(|| Hints::new(grid)),
-            // With a delay, a change of effort would reach another frame than the one meant.
-            full_effort: (saves_effort && encoder.max_delay() == 0).then(|| encoder.effort()),
             sharpness: Sharpness::new(
                 grid.blocks(),
                 encoder.params().i_slice_count.max(1) as usize,
@@ -271,16 +263,6 @@ impl Session {
             let Rates { bitrate, capacity } =
                 budget.plan(change != Change::None && self.sharpness.is_sharp());
             self.encoder.change_rates(bitrate, bitrate, capacity)?;
-        }
-        if let Some(full) = self.full_effort {
-            let is_calm = change == Change::Small && self.sharpness.is_sharp();
-            let quantizer = self.sharpness.last_quantizer();
-            // An unchanged frame is encoded only to sharpen the picture.
-            let needs_all = id == self.last_keyframe_id || change == Change::None;
-            self.encoder.change_effort(match needs_all {
-                true => full,
-                false => effort::for_frame(full, &request.unchanged, is_calm, quantizer),
-            })?;
         }
         let picture = self.tracker.picture().or(request.picture);
         let output = self.encoder.encode(x264::Input {

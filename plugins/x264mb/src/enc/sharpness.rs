@@ -70,10 +70,6 @@ impl Sharpness {
         self.patience == 0
     }
 
-    pub fn last_quantizer(&self) -> u8 {
-        self.last
-    }
-
     /// Takes note of an encoded frame. A keyframe counts as a large change.
     pub fn observe(&mut self, change: Change, quantizer: u8, bytes: usize) {
         let is_soft = quantizer > self.best.max(CLEAR_QUANTIZER).saturating_add(SLACK);

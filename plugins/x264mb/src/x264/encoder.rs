@@ -50,14 +50,6 @@ pub struct Output {
     pub skipped: Option<Vec<u8>>,
 }
 
-/// The costly settings that may change from frame to frame.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Effort {
-    /// The quality of motion search. There is no way back from 0.
-    pub subme: i32,
-    pub deblocks: bool,
-}
-
 /// The stream's parameter sets, without start codes or lengths.
 pub struct Headers {
     pub sps: Vec<u8>,
@@ -129,31 +121,10 @@ impl Encoder {
     pub fn change_rates(&mut self, target: i32, highest: i32, capacity: i32) -> Result<(), Error> {
         let rc = &mut self.params.rc;
         (rc.i_bitrate, rc.i_vbv_max_bitrate, rc.i_vbv_buffer_size) = (target, highest, capacity);
-        self.reconfigure("change the bitrate")
-    }
-
-    pub fn effort(&self) -> Effort {
-        Effort {
-            subme: self.params.analyse.i_subpel_refine,
-            deblocks: self.params.b_deblocking_filter != 0,
-        }
-    }
-
-    /// Takes effect from the next frame on.
-    pub fn change_effort(&mut self, effort: Effort) -> Result<(), Error> {
-        if effort == self.effort() {
-            return Ok(());
-        }
-        self.params.analyse.i_subpel_refine = effort.subme;
-        self.params.b_deblocking_filter = effort.deblocks.into();
-        self.reconfigure("change its effort")
-    }
-
-    fn reconfigure(&mut self, purpose: &'static str) -> Result<(), Error> {
         // SAFETY: the handle is open, and the settings came from it.
         match unsafe { sys::x264_encoder_reconfig(self.handle.as_ptr(), &mut self.params) } {
             0.. => Ok(()),
-            _ => Err(self.log.error(purpose)),
+            _ => Err(self.log.error("change the bitrate")),
         }
     }
 
