@@ -326,7 +326,8 @@ impl Session {
         );
 
         self.last_output = self.last_output.max(slot.pts);
-        self.sharpness.observe(change, quantizer, bytes);
+        self.sharpness
+            .observe(change, quantizer, bytes, self.encoder.bytes_per_frame());
         if let Some(budget) = &mut self.budget {
             budget.spend(bytes, quantizer);
         }

@@ -70,8 +70,9 @@ impl Sharpness {
         self.patience == 0
     }
 
-    /// Takes note of an encoded frame. A keyframe counts as a large change.
-    pub fn observe(&mut self, change: Change, quantizer: u8, bytes: usize) {
+    /// Takes note of an encoded frame. A keyframe counts as a large change. `allowance` is the
+    /// bytes that the VBV buffer gained for it.
+    pub fn observe(&mut self, change: Change, quantizer: u8, bytes: usize, allowance: usize) {
         let is_soft = quantizer > self.best.max(CLEAR_QUANTIZER).saturating_add(SLACK);
         let has_blurred = match change {
             Change::None => false,
@@ -85,7 +86,10 @@ impl Sharpness {
         let is_gaining =
             quantizer < self.best && (!self.is_sharp() || (change == Change::None && !is_empty));
 
-        if quantizer <= CLEAR_QUANTIZER && !has_blurred {
+        // In a frame that spends much of its allowance, some rows' quantiser may have been raised.
+        let is_starved = bytes >= allowance / 2 && !self.is_sharp();
+
+        if quantizer <= CLEAR_QUANTIZER && !has_blurred && !is_starved {
             (self.best, self.patience) = (quantizer, 0);
         } else if has_blurred || is_gaining {
             (self.best, self.patience, self.empty_frames) = (quantizer, PATIENCE, 0);
@@ -116,7 +120,7 @@ mod tests {
     fn settles(frames: impl IntoIterator<Item = (Change, u8, usize)>) -> bool {
         let mut sharpness = Sharpness::new(8000, 1);
         for (change, quantizer, bytes) in frames {
-            sharpness.observe(change, quantizer, bytes);
+            sharpness.observe(change, quantizer, bytes, 10_000);
         }
         sharpness.is_sharp()
     }
@@ -138,6 +142,12 @@ mod tests {
     fn empty_frames_do_not_end_sharpening_while_the_quantiser_falls() {
         let descent = [30, 27, 24, 22, 21].map(|quantizer| (Change::None, quantizer, 90));
         assert!(!settles([SHARP[0]].into_iter().chain(descent)));
+    }
+
+    #[test]
+    fn a_low_quantiser_ends_sharpening_only_with_bytes_to_spare() {
+        assert!(!settles([SHARP[0], (Change::None, 6, 9_900)]));
+        assert!(settles([SHARP[0], (Change::None, 6, 4_000)]));
     }
 
     #[test]

@@ -128,6 +128,15 @@ impl Encoder {
         }
     }
 
+    /// What the highest rate comes to for one frame.
+    pub fn bytes_per_frame(&self) -> usize {
+        let seconds = f64::from(self.params.i_fps_den) / f64::from(self.params.i_fps_num);
+        match self.params.rc.i_vbv_max_bitrate {
+            ..=0 => usize::MAX,
+            kbit => (f64::from(kbit) * 125.0 * seconds) as usize,
+        }
+    }
+
     pub fn headers(&mut self) -> Result<Headers, Error> {
         let (mut units, mut count) = (ptr::null_mut(), 0);
         // SAFETY: the handle is open.
