@@ -15,6 +15,8 @@ pub struct Usage {
 
 impl Usage {
     pub fn now() -> Self {
+        // SAFETY: it only hands back what has been freed, which would otherwise count as resident.
+        unsafe { libc::malloc_trim(0) };
         let entries = |folder| std::fs::read_dir(folder).unwrap().count();
         let status = std::fs::read_to_string("/proc/self/status").unwrap();
         let resident = status
