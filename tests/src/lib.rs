@@ -17,7 +17,7 @@ pub use pipeline::{Errors, Pipeline, TIMEOUT, bare_harness, element_of, harness,
 pub use programs::{run_c_example, stdout};
 pub use shared::share_devices;
 pub use suite::{Suite, TestDevice};
-pub use usage::Usage;
+pub use usage::{Usage, cpu_time};
 
 /// Starts GStreamer with the `hw` plugin, and makes GLib's criticals fatal.
 pub fn init() {

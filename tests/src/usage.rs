@@ -1,6 +1,7 @@
 //! The resources that this process holds.
 
 use std::fmt;
+use std::time::Duration;
 
 use gsthw::device::cuda;
 
@@ -31,6 +32,17 @@ impl Usage {
             descriptors: entries("/proc/self/fd"),
         }
     }
+}
+
+/// The CPU time so far of the process or of this thread, as `clock` says.
+pub fn cpu_time(clock: libc::clockid_t) -> Duration {
+    let mut time = libc::timespec {
+        tv_sec: 0,
+        tv_nsec: 0,
+    };
+    // SAFETY: the pointer is live.
+    unsafe { libc::clock_gettime(clock, &mut time) };
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }
 
 fn gpu_bytes() -> Option<usize> {

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use gst_check::Harness;
+use gst_hw_tests::cpu_time;
 use gst_video::VideoInfo;
 use gst_video::prelude::*;
 
@@ -21,16 +22,6 @@ impl Run {
     pub fn bytes(&self) -> usize {
         self.buffers.iter().map(|buffer| buffer.size()).sum()
     }
-}
-
-fn cpu_time(clock: libc::clockid_t) -> Duration {
-    let mut time = libc::timespec {
-        tv_sec: 0,
-        tv_nsec: 0,
-    };
-    // SAFETY: the pointer is live.
-    unsafe { libc::clock_gettime(clock, &mut time) };
-    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }
 
 /// Counts the CPU time of all threads from start to stop, but for that spent making the frames.

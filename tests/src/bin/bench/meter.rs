@@ -5,6 +5,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
+use gst_hw_tests::cpu_time;
 use parking_lot::Mutex;
 
 const START_LIMIT: Duration = Duration::from_secs(40);
@@ -71,16 +72,7 @@ pub fn measure(counters: &[Counter], window: Duration) -> Result<Rate> {
 
 /// Sleeps for `window`, and says how many cores this process kept busy meanwhile.
 pub fn cores_used(window: Duration) -> f64 {
-    let cpu_seconds = || {
-        let mut time = libc::timespec {
-            tv_sec: 0,
-            tv_nsec: 0,
-        };
-        // SAFETY: `time` is writable.
-        unsafe { libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &mut time) };
-        time.tv_sec as f64 + time.tv_nsec as f64 / 1e9
-    };
-    let before = cpu_seconds();
+    let before = cpu_time(libc::CLOCK_PROCESS_CPUTIME_ID);
     sleep(window);
-    (cpu_seconds() - before) / window.as_secs_f64()
+    (cpu_time(libc::CLOCK_PROCESS_CPUTIME_ID) - before).div_duration_f64(window)
 }
