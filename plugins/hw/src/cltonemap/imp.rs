@@ -238,7 +238,7 @@ impl ElementImpl for ClToneMap {
 
     fn pad_templates() -> &'static [gst::PadTemplate] {
         static TEMPLATES: LazyLock<Vec<gst::PadTemplate>> =
-            LazyLock::new(filter::transfer_templates::<ClToneMap>);
+            LazyLock::new(filter::pad_templates::<ClToneMap>);
         &TEMPLATES
     }
 }

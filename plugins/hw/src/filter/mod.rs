@@ -79,37 +79,21 @@ unsafe impl<T: FilterImpl> IsSubclassable<T> for Filter {
     }
 }
 
-/// The pad templates of an element that takes `input` in any memory, and gives `output`.
-pub fn pad_templates(
-    input: &gst::Caps,
-    output: &gst::Caps,
-    outputs: &[MemoryKind],
-) -> Vec<gst::PadTemplate> {
-    let template = |name, direction, caps: gst::Caps| {
+/// The pad templates of an element that takes any raw video, and gives it in its stage's memories.
+pub fn pad_templates<S: Stage + Default>() -> Vec<gst::PadTemplate> {
+    let template = |name, direction, kinds: &[MemoryKind]| {
+        let caps = caps::with_memory(&caps::any_raw(), kinds);
         gst::PadTemplate::new(name, direction, gst::PadPresence::Always, &caps)
             .expect("the arguments are valid")
     };
     vec![
-        template(
-            "sink",
-            gst::PadDirection::Sink,
-            caps::with_memory(input, &MemoryKind::INPUTS),
-        ),
+        template("sink", gst::PadDirection::Sink, &MemoryKind::INPUTS),
         template(
             "src",
             gst::PadDirection::Src,
-            caps::with_memory(output, outputs),
+            &S::default().outputs(&Api::ALL),
         ),
     ]
-}
-
-/// The pad templates of an element that only moves frames.
-pub fn transfer_templates<S: Stage + Default>() -> Vec<gst::PadTemplate> {
-    pad_templates(
-        &caps::any_raw(),
-        &caps::any_raw(),
-        &S::default().outputs(&Api::ALL),
-    )
 }
 
 /// The `derive-device` property.

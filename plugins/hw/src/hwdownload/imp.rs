@@ -49,7 +49,7 @@ impl ElementImpl for HwDownload {
 
     fn pad_templates() -> &'static [gst::PadTemplate] {
         static TEMPLATES: LazyLock<Vec<gst::PadTemplate>> =
-            LazyLock::new(filter::transfer_templates::<HwDownload>);
+            LazyLock::new(filter::pad_templates::<HwDownload>);
         &TEMPLATES
     }
 }

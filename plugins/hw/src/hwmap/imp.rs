@@ -130,7 +130,7 @@ impl ElementImpl for HwMap {
 
     fn pad_templates() -> &'static [gst::PadTemplate] {
         static TEMPLATES: LazyLock<Vec<gst::PadTemplate>> =
-            LazyLock::new(filter::transfer_templates::<HwMap>);
+            LazyLock::new(filter::pad_templates::<HwMap>);
         &TEMPLATES
     }
 }

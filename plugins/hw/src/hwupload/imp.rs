@@ -73,7 +73,7 @@ impl ElementImpl for HwUpload {
 
     fn pad_templates() -> &'static [gst::PadTemplate] {
         static TEMPLATES: LazyLock<Vec<gst::PadTemplate>> =
-            LazyLock::new(filter::transfer_templates::<HwUpload>);
+            LazyLock::new(filter::pad_templates::<HwUpload>);
         &TEMPLATES
     }
 }
