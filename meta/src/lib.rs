@@ -7,3 +7,6 @@ pub mod hdr;
 pub mod mb_info;
 
 pub use api::Api;
+
+/// The largest width and height that any element takes, in pixels.
+pub const MAX_DIMENSION: u32 = 16384;

@@ -47,9 +47,8 @@ pub fn cpu_time(clock: libc::clockid_t) -> Duration {
 
 fn gpu_bytes() -> Option<usize> {
     let context = cuda::Context::primary(cuda::adapters().ok()?.first()?).ok()?;
-    let _entered = context.enter().ok()?;
-    let (free, total) = cudarc::driver::result::mem_get_info().ok()?;
-    Some(total - free)
+    let (free, total) = context.memory().ok()?;
+    Some((total - free) as usize)
 }
 
 impl fmt::Display for Usage {

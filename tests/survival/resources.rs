@@ -1,6 +1,7 @@
 //! Memory, threads, descriptors and GStreamer's objects stay flat.
 
 use std::collections::BTreeMap;
+use std::time::Instant;
 
 use gst::prelude::*;
 use gst_hw_tests::{Picture, Suite, TestDevice, Usage, harness, rounds};
@@ -56,8 +57,10 @@ fn starting_and_stopping_leaks_nothing(device: &TestDevice) {
     let cycle = || chains::build(&all, "fakesink").run().unwrap();
     (0..20).for_each(|_| cycle());
     let before = Usage::now();
-    (0..rounds(50)).for_each(|_| cycle());
+    let (cycles, start) = (rounds(50), Instant::now());
+    (0..cycles).for_each(|_| cycle());
     assert_flat(before, Usage::now(), &all);
+    println!("  {cycles} cycles in {:.1?}", start.elapsed());
     assert_no_leak(&all, cycle);
 }
 
@@ -70,8 +73,13 @@ fn a_long_run_holds_no_more_than_a_short_one(device: &TestDevice) {
     pipeline.play();
     pull(frames / 10);
     let before = Usage::now();
-    pull(frames);
+    let quarters = [(); 4].map(|()| {
+        let start = Instant::now();
+        pull(frames / 4);
+        start.elapsed()
+    });
     assert_flat(before, Usage::now(), &longest);
+    println!("  {frames} frames, by quarters in {quarters:.2?}");
 }
 
 fn more_shared_frames_than_descriptors_leave_some_free() {

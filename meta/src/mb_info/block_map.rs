@@ -3,12 +3,10 @@
 use std::ops::Range;
 
 use super::Error;
+use crate::MAX_DIMENSION;
 
 /// The side of an H.264 macroblock in pixels, which is the block size that encoders use.
 pub const MACROBLOCK_SIZE: u32 = 16;
-
-/// The largest width and height of a picture, in pixels.
-pub const MAX_DIMENSION: u32 = 16384;
 
 /// A rectangle of pixels. It may reach outside the picture.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -9,7 +9,9 @@ use std::sync::Once;
 
 use gst::meta::CustomMeta;
 
-pub use block_map::{Area, BlockMap, Grid, MACROBLOCK_SIZE, MAX_DIMENSION, Rect};
+pub use block_map::{Area, BlockMap, Grid, MACROBLOCK_SIZE, Rect};
+
+pub use crate::MAX_DIMENSION;
 
 /// Why a meta, or a part of one, is not valid.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]

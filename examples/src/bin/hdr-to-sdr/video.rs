@@ -11,7 +11,7 @@ use crate::tally::Tally;
 use crate::timing::{self, Timeline};
 use crate::{hardware, runner};
 
-const LARGEST_SIDE: i32 = gsthw::memory::MAX_SIZE as i32;
+const LARGEST_SIDE: i32 = gst_hw_meta::MAX_DIMENSION as i32;
 /// H.264's macroblock, and the least that x264 encodes.
 const SMALLEST_SIDE: i32 = 16;
 

@@ -92,6 +92,10 @@ fn read(caps: &gst::Caps) -> Result<Picture> {
 }
 
 impl Stage for ClToneMap {
+    fn category(&self) -> gst::DebugCategory {
+        *CAT
+    }
+
     fn computes_in(&self) -> Option<Api> {
         Some(Api::OpenCl)
     }

@@ -134,12 +134,7 @@ impl Binding {
         if let Some(device) = self.opened.lock().iter().find(is_same) {
             return Ok(device.clone());
         }
-        let device = adopt_cuda(
-            &self.set,
-            cuda::Context::borrow(handle, upstream.clone())?,
-            None,
-        )?;
-        Ok(self.keep(device))
+        Ok(self.keep(adopt_upstream(&self.set, upstream)?))
     }
 
     /// The context in which to hand frames from `near` to upstream's CUDA elements: theirs, or a
@@ -167,8 +162,7 @@ impl Binding {
     fn open(&self, api: Api) -> Result<Arc<Device>> {
         let upstream = (api == Api::Cuda).then(|| self.find_upstream_context());
         if let Some(upstream) = upstream.flatten() {
-            let context = cuda::Context::borrow(upstream.handle(), upstream)?;
-            let device = adopt_cuda(&self.set, context, None)?;
+            let device = adopt_upstream(&self.set, &upstream)?;
             let identity = device.adapter.identity;
             if self
                 .chosen
@@ -230,6 +224,11 @@ fn adopt_external(set: &DeviceSet, context: &gst::Context) -> Result<Vec<Arc<Dev
     });
     let devices: Result<_> = cuda.into_iter().chain(opencl).collect();
     devices.map_err(|cause| refuse(&cause))
+}
+
+fn adopt_upstream(set: &DeviceSet, upstream: &gstcuda::Context) -> Result<Arc<Device>> {
+    let context = cuda::Context::borrow(upstream.handle(), upstream.clone())?;
+    adopt_cuda(set, context, None)
 }
 
 fn adopt_cuda(set: &DeviceSet, context: cuda::Context, stream: Option<u64>) -> Result<Arc<Device>> {

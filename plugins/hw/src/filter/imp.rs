@@ -11,20 +11,12 @@ use gst_video::{VideoCropMeta, VideoMeta};
 use parking_lot::Mutex;
 
 use super::Stage;
-use super::outlet::Outlet;
-use super::stream::{Negotiated, Stream};
-use crate::device::{self, Api, Binding, gstcuda};
+use super::running::Running;
+use super::stream::Negotiated;
+use crate::device::{self, Api, gstcuda};
 use crate::error::Result;
 use crate::memory::{PinnedBufferPool, Stats};
-use crate::transfer::{Delivery, Engine, MemoryKind, Output, caps};
-
-static CAT: LazyLock<gst::DebugCategory> = LazyLock::new(|| {
-    gst::DebugCategory::new(
-        "hwfilter",
-        gst::DebugColorFlags::empty(),
-        Some("Frame filters"),
-    )
-});
+use crate::transfer::{MemoryKind, Output, caps};
 
 #[repr(C)]
 pub struct Class {
@@ -44,13 +36,6 @@ pub struct Filter {
     /// The size of the frames' crop, where that is to replace the size in the input caps.
     crop_size: Mutex<Option<(u32, u32)>>,
     running: Mutex<Option<Arc<Running>>>,
-}
-
-/// What exists from `start` to `stop`.
-struct Running {
-    outlet: Outlet,
-    binding: Arc<Binding>,
-    stream: Mutex<Stream>,
 }
 
 impl Filter {
@@ -90,24 +75,6 @@ impl Filter {
         plain
     }
 
-    fn open(&self) -> Result<Running> {
-        let selector = self.device.lock().clone();
-        let binding = Arc::new(Binding::new(&*self.obj(), &selector)?);
-        if let Some(api) = self.stage().requires() {
-            binding.require(api)?;
-        } else if self.stage().outputs(&[]).is_empty() {
-            binding.apis()?;
-        }
-        let stats = Arc::<Stats>::default();
-        *self.stats.lock() = stats.clone();
-        let stream = Stream::new(Engine::new(binding.clone(), stats));
-        Ok(Running {
-            outlet: Outlet::new(self.obj().src_pad().clone())?,
-            binding,
-            stream: Mutex::new(stream),
-        })
-    }
-
     fn configure(
         &self,
         running: &Running,
@@ -132,6 +99,11 @@ impl Filter {
             .transpose()?;
         let first_device = computing.or(output.device(&running.binding, None)?);
 
+        gst::info!(
+            self.stage().category(),
+            imp = self,
+            "from {input} to {output_caps} on {first_device:?}"
+        );
         if let Some(device) = &first_device {
             self.stats.lock().set_device(device);
         }
@@ -152,25 +124,6 @@ impl Filter {
         }
         self.obj().reconfigure_src();
         self.obj().reconfigure()
-    }
-
-    fn finish_stream(&self, running: &Running) -> bool {
-        let finished = running.stream.lock().finish();
-        if let Err(error) = finished {
-            let _ = running.outlet.fail(&*self.obj(), error);
-        }
-        match running.outlet.take_refusal() {
-            Some(flow @ (gst::FlowError::NotLinked | gst::FlowError::NotNegotiated)) => {
-                gst::element_imp_error!(
-                    self,
-                    gst::StreamError::Failed,
-                    ["streaming stopped: {flow}"]
-                );
-                true
-            }
-            // The end of the stream would make a cut-off result look whole.
-            refusal => refusal != Some(gst::FlowError::Error),
-        }
     }
 }
 
@@ -248,8 +201,10 @@ impl BaseTransformImpl for Filter {
     const TRANSFORM_IP_ON_PASSTHROUGH: bool = false;
 
     fn start(&self) -> Result<(), gst::ErrorMessage> {
-        let running = Arc::new(self.open()?);
-        *self.running.lock() = Some(running);
+        let (device, stats) = (self.device.lock().clone(), Arc::<Stats>::default());
+        let running = Running::new(&self.obj(), self.stage(), &device, stats.clone())?;
+        *self.stats.lock() = stats;
+        *self.running.lock() = Some(Arc::new(running));
         Ok(())
     }
 
@@ -312,10 +267,13 @@ impl BaseTransformImpl for Filter {
     fn set_caps(&self, input: &gst::Caps, output: &gst::Caps) -> Result<(), gst::LoggableError> {
         let running = self
             .running()
-            .ok_or_else(|| gst::loggable_error!(CAT, "not started"))?;
+            .ok_or_else(|| gst::loggable_error!(self.stage().category(), "not started"))?;
         self.configure(&running, input, output).map_err(|error| {
-            let _ = running.outlet.fail(&*self.obj(), error);
-            gst::loggable_error!(CAT, "cannot convert {input} to {output}")
+            running.outlet.fail(&*self.obj(), error);
+            gst::loggable_error!(
+                self.stage().category(),
+                "cannot convert {input} to {output}"
+            )
         })
     }
 
@@ -323,10 +281,8 @@ impl BaseTransformImpl for Filter {
         &self,
         query: &mut gst::query::Allocation,
     ) -> Result<(), gst::LoggableError> {
-        if let Some(running) = self.running()
-            && let Some(Negotiated { output, .. }) = &mut running.stream.lock().negotiated
-        {
-            output.read_allocation(query);
+        if let Some(running) = self.running() {
+            running.with_output(|output| output.read_allocation(query));
         }
         Ok(())
     }
@@ -341,15 +297,7 @@ impl BaseTransformImpl for Filter {
         }
         query.add_allocation_meta::<VideoMeta>(None);
         query.add_allocation_meta::<VideoCropMeta>(None);
-        let device = self.running().and_then(|running| {
-            running
-                .stream
-                .lock()
-                .negotiated
-                .as_ref()?
-                .first_device
-                .clone()
-        });
+        let device = self.running().and_then(|running| running.first_device());
         if let (Some(caps), true) = query.get_owned()
             && MemoryKind::of_caps(&caps) == MemoryKind::System
             && let (Ok(info), Some(device)) = (caps::video_info(&caps), device)
@@ -382,7 +330,7 @@ impl BaseTransformImpl for Filter {
         }
         match event.type_() {
             gst::EventType::Caps => *self.crop_size.lock() = None,
-            gst::EventType::Eos if !self.finish_stream(&running) => return false,
+            gst::EventType::Eos if !running.finish(&self.obj()) => return false,
             _ => {}
         }
         self.parent_sink_event(event)
@@ -414,28 +362,11 @@ impl BaseTransformImpl for Filter {
             self.stats.lock().count_frame();
             return Ok(GenerateOutputSuccess::Buffer(input));
         }
-        if running.outlet.has_failed() {
-            return Err(gst::FlowError::Error);
-        }
         let mut header = gst::Buffer::new();
         self.parent_copy_metadata(&input, header.make_mut())
             .map_err(|_| gst::FlowError::Error)?;
 
-        let fail = |error| running.outlet.fail(&*self.obj(), error);
-        let pending = running.stream.lock().enqueue(self.stage(), input, header);
-        let mut pending = pending
-            .map_err(|error| {
-                // The frames before a bad one are good.
-                running.outlet.drain();
-                fail(error)
-            })?
-            .ok_or(gst::FlowError::NotNegotiated)?;
-
-        let ready = pending.delivery.take_if(|delivery| !delivery.must_wait());
-        if pending.delivery.is_some() || pending.input.is_some() {
-            running.outlet.send(pending)?;
-        }
-        let buffer = ready.map(Delivery::finish).transpose().map_err(fail)?;
+        let buffer = running.process(&self.obj(), self.stage(), input, header)?;
         Ok(buffer.map_or(
             GenerateOutputSuccess::NoOutput,
             GenerateOutputSuccess::Buffer,

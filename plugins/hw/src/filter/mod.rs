@@ -5,6 +5,7 @@
 
 mod imp;
 mod outlet;
+mod running;
 mod stream;
 
 use gst::prelude::*;
@@ -21,6 +22,9 @@ glib::wrapper! {
 
 /// What one element does to frames. The defaults leave the pixels as they are.
 pub trait Stage: Send + Sync + 'static {
+    /// The element's debug category.
+    fn category(&self) -> gst::DebugCategory;
+
     /// The API in which [`Stage::process`] computes, if it does.
     fn computes_in(&self) -> Option<Api> {
         None

@@ -49,6 +49,12 @@ struct State {
     closed: bool,
 }
 
+impl State {
+    fn take_refusal(&mut self) -> Option<gst::FlowError> {
+        self.discarding.or(self.refusal.take())
+    }
+}
+
 impl Outlet {
     pub fn new(pad: gst::Pad) -> Result<Self> {
         let shared = Arc::<Shared>::default();
@@ -69,10 +75,7 @@ impl Outlet {
         self.shared.changed.wait_while(&mut state, |state| {
             state.unfinished >= IN_FLIGHT && state.discarding.is_none()
         });
-        state
-            .discarding
-            .or(state.refusal.take())
-            .map_or(Ok(gst::FlowSuccess::Ok), Err)
+        state.take_refusal().map_or(Ok(gst::FlowSuccess::Ok), Err)
     }
 
     /// Blocks until every frame has gone.
@@ -85,8 +88,7 @@ impl Outlet {
 
     /// Why the stream should stop, if upstream has not been told.
     pub fn take_refusal(&self) -> Option<gst::FlowError> {
-        let mut state = self.shared.state.lock();
-        state.discarding.or(state.refusal.take())
+        self.shared.state.lock().take_refusal()
     }
 
     /// Drops the frames that have not gone yet, and those that follow, for this reason.
@@ -96,9 +98,8 @@ impl Outlet {
     }
 
     /// Posts `error` unless one has been, and drops all frames until the next flush.
-    pub fn fail(&self, element: &impl IsA<gst::Element>, error: Error) -> gst::FlowError {
+    pub fn fail(&self, element: &impl IsA<gst::Element>, error: Error) {
         self.shared.fail(element.as_ref(), error);
-        gst::FlowError::Error
     }
 
     pub fn has_failed(&self) -> bool {

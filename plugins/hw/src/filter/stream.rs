@@ -3,13 +3,14 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use gst_hw_meta::MAX_DIMENSION;
 use gst_video::{VideoCropMeta, VideoInfo};
 
 use super::Stage;
 use super::outlet::Pending;
 use crate::device::{Device, Fence};
 use crate::error::Result;
-use crate::memory::{Access, MAX_SIZE};
+use crate::memory::Access;
 use crate::transfer::{Engine, Output};
 
 /// How many pushed device frames may still be unfinished.
@@ -50,7 +51,7 @@ impl Stream {
         let is_other = (width, height) != (input.width(), input.height());
         let is_possible = [width, height]
             .iter()
-            .all(|size| (1..=MAX_SIZE).contains(size));
+            .all(|size| (1..=MAX_DIMENSION).contains(size));
         (is_applied && is_other && is_possible).then_some((width, height))
     }
 

@@ -8,10 +8,22 @@ use crate::device::Api;
 use crate::filter::{self, Filter, FilterImpl, Stage};
 use crate::transfer::{Copying, MemoryKind, Policy};
 
+static CAT: LazyLock<gst::DebugCategory> = LazyLock::new(|| {
+    gst::DebugCategory::new(
+        "hwdownload",
+        gst::DebugColorFlags::empty(),
+        Some("Download from a device"),
+    )
+});
+
 #[derive(Default)]
 pub struct HwDownload;
 
 impl Stage for HwDownload {
+    fn category(&self) -> gst::DebugCategory {
+        *CAT
+    }
+
     fn outputs(&self, _apis: &[Api]) -> Vec<MemoryKind> {
         vec![MemoryKind::System]
     }

@@ -10,6 +10,14 @@ use crate::device::Api;
 use crate::filter::{self, DeriveDevice, Filter, FilterImpl, Stage};
 use crate::transfer::{Copying, MemoryKind, Policy};
 
+static CAT: LazyLock<gst::DebugCategory> = LazyLock::new(|| {
+    gst::DebugCategory::new(
+        "hwmap",
+        gst::DebugColorFlags::empty(),
+        Some("Map between APIs"),
+    )
+});
+
 #[glib::flags(name = "GstHwMapMode")]
 enum Mode {
     #[flags_value(name = "Downstream reads the pixels", nick = "read")]
@@ -49,6 +57,10 @@ pub struct HwMap {
 }
 
 impl Stage for HwMap {
+    fn category(&self) -> gst::DebugCategory {
+        *CAT
+    }
+
     fn requires(&self) -> Option<Api> {
         self.settings.lock().derive_device.api()
     }

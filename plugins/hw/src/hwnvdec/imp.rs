@@ -15,7 +15,7 @@ use super::session::Gpu;
 use super::settings::Settings;
 use super::stream::{Input, Stream};
 use crate::device::{self, Binding};
-use crate::error::Result;
+use crate::error::{self, Result};
 use crate::memory::Stats;
 use crate::transfer;
 
@@ -157,19 +157,7 @@ impl HwNvDec {
     fn end_stream(&self, stream: &Stream) -> bool {
         let drained = stream.drain();
         stream.shared.engines.release_extras();
-        match drained {
-            // Upstream has no buffer left with which to learn of these.
-            Err(flow @ (gst::FlowError::NotLinked | gst::FlowError::NotNegotiated)) => {
-                gst::element_imp_error!(
-                    self,
-                    gst::StreamError::Failed,
-                    ["streaming stopped: {flow}"]
-                );
-                true
-            }
-            // It would make a cut-off result look whole.
-            drained => drained != Err(gst::FlowError::Error),
-        }
+        error::may_end_stream(&*self.obj(), drained.err())
     }
 
     fn statistics(&self) -> gst::Structure {

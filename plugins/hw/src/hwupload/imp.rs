@@ -10,12 +10,24 @@ use crate::device::Api;
 use crate::filter::{self, DeriveDevice, Filter, FilterImpl, Stage};
 use crate::transfer::{Copying, MemoryKind, Policy};
 
+static CAT: LazyLock<gst::DebugCategory> = LazyLock::new(|| {
+    gst::DebugCategory::new(
+        "hwupload",
+        gst::DebugColorFlags::empty(),
+        Some("Upload to a device"),
+    )
+});
+
 #[derive(Default)]
 pub struct HwUpload {
     derive_device: Mutex<DeriveDevice>,
 }
 
 impl Stage for HwUpload {
+    fn category(&self) -> gst::DebugCategory {
+        *CAT
+    }
+
     fn requires(&self) -> Option<Api> {
         self.derive_device.lock().api()
     }

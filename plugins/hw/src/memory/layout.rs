@@ -1,12 +1,11 @@
 //! Where a frame's pixels lie in its memory, derived from GStreamer's format info.
 
+use gst_hw_meta::MAX_DIMENSION;
 use gst_video::{VideoFormat, VideoFormatInfo, VideoInfo};
 
 use crate::device::Extent;
 use crate::error::{Error, Result};
 
-/// The largest width and height.
-pub const MAX_SIZE: u32 = 16384;
 /// Our own rows start on a cache line. The usual widths then need no padding.
 const ROW_ALIGNMENT: usize = 64;
 
@@ -62,9 +61,9 @@ pub struct Layout {
 impl Layout {
     /// The layout of the frames that we allocate.
     pub fn aligned(format: VideoFormat, width: u32, height: u32) -> Result<Self> {
-        let sizes = 1..=MAX_SIZE;
+        let sizes = 1..=MAX_DIMENSION;
         if !sizes.contains(&width) || !sizes.contains(&height) {
-            let limit = format!("sizes go from 1x1 to {MAX_SIZE}x{MAX_SIZE}");
+            let limit = format!("sizes go from 1x1 to {MAX_DIMENSION}x{MAX_DIMENSION}");
             return Err(Error::BadFrame(format!(
                 "a frame of {width}x{height} is refused: {limit}"
             )));

@@ -19,7 +19,7 @@ pub use allocator::{View, register};
 pub use block::Block;
 pub use buffer_pool::PinnedBufferPool;
 pub use gst_hw_meta::frame::Access;
-pub use layout::{Layout, MAX_SIZE, Plane, Rect, formats};
+pub use layout::{Layout, Plane, Rect, formats};
 pub use mapping::Mapping;
 pub use pool::{Pool, Residence};
 pub use stats::{Route, Stats};

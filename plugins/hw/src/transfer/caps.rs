@@ -1,10 +1,11 @@
 //! Kinds of memory in caps. Elements reason about plain `video/x-raw`, and this adds the rest.
 
+use gst_hw_meta::MAX_DIMENSION;
 use gst_video::{VideoFormat, VideoInfo};
 
 use crate::device::Api;
 use crate::error::{Error, Result};
-use crate::memory::{self, Layout, MAX_SIZE};
+use crate::memory::{self, Layout};
 
 /// The DRM names of linear layouts. A tiled one has a modifier after its name, so it never matches.
 const DRM_FORMATS: [(&str, &str); 18] = [
@@ -94,8 +95,8 @@ impl MemoryKind {
 pub fn raw(formats: impl IntoIterator<Item = VideoFormat>) -> gst::Caps {
     gst_video::VideoCapsBuilder::new()
         .format_list(formats)
-        .width_range(1..=MAX_SIZE as i32)
-        .height_range(1..=MAX_SIZE as i32)
+        .width_range(1..=MAX_DIMENSION as i32)
+        .height_range(1..=MAX_DIMENSION as i32)
         .build()
 }
 

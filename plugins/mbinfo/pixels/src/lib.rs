@@ -9,7 +9,7 @@ mod compare;
 mod layout;
 mod picture;
 
-use gst_hw_meta::mb_info::MAX_DIMENSION;
+use gst_hw_meta::MAX_DIMENSION;
 use gst_video::VideoFormat::{self, *};
 
 pub use compare::unchanged_blocks;

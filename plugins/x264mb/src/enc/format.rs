@@ -1,6 +1,6 @@
 //! Which stream to make from the input's caps and from what downstream takes.
 
-use gst_hw_meta::mb_info::MAX_DIMENSION;
+use gst_hw_meta::MAX_DIMENSION;
 use gst_video::VideoFormat::{self, *};
 use gst_video::{
     VideoChromaSite, VideoColorMatrix, VideoColorRange, VideoColorimetry, VideoFormatInfo,

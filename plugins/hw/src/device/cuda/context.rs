@@ -70,6 +70,15 @@ impl Context {
         self.device
     }
 
+    /// The GPU's free and total bytes, counting every process.
+    pub fn memory(&self) -> Result<(u64, u64)> {
+        let _entered = self.enter()?;
+        let (mut free, mut total) = (0, 0);
+        // SAFETY: the context is current, and both outputs are writable.
+        unsafe { cu!(cuMemGetInfo_v2(&mut free, &mut total))? };
+        Ok((free as u64, total as u64))
+    }
+
     /// Makes this context current until the guard is dropped.
     pub fn enter(&self) -> Result<Entered<'_>> {
         fault_point("cuCtxPushCurrent")?;

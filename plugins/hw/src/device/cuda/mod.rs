@@ -23,7 +23,7 @@ macro_rules! cu {
         })
     };
 }
-pub(crate) use cu;
+use cu;
 
 pub fn check(call: &'static str, status: sys::CUresult) -> Result<()> {
     match status {

@@ -19,8 +19,7 @@ use super::budget::Budget;
 use super::caps::{self, Needs};
 use super::scheduler::FREE_FRAMES;
 use super::session::{Capacity, Format, Gpu, Session, Sessions};
-use crate::device::cuda::{self, cu};
-use crate::device::{Api, Binding, Device};
+use crate::device::{Api, Binding, Device, cuda};
 use crate::error::{Error, Result};
 use crate::memory::{Layout, Pool, Residence, Stats};
 use crate::transfer::Frame;
@@ -119,18 +118,14 @@ impl Sessions for Arc<Common> {
 
     fn capacity(&self) -> Option<Capacity> {
         let geometry = (*self.latest.lock())?;
-        let _entered = self.context.enter().ok()?;
-        let (mut free, mut total) = (0, 0);
-        // SAFETY: the context is current, and both outputs are writable.
-        unsafe { cu!(cuMemGetInfo_v2(&mut free, &mut total)).ok()? };
-
+        let (free_bytes, _) = self.context.memory().ok()?;
         // Beside its surfaces, a session has one to map, and frames that the budget does not count.
         let surfaces = u64::from(geometry.surfaces + 1) * geometry.frame_bytes(geometry.largest);
         let frame_bytes = geometry.frame_bytes(geometry.size);
         let frames = (FREE_FRAMES + session::PIPELINE_DEPTH) as u64 * frame_bytes;
         Some(Capacity {
             engines: geometry.support.engines,
-            free_bytes: free as u64,
+            free_bytes,
             session_bytes: surfaces + frames + decoder::OVERHEAD_BYTES,
             frame_bytes,
         })
