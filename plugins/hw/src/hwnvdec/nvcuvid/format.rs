@@ -1,14 +1,14 @@
-//! Stream formats in the driver's terms, and whether a GPU decodes them.
+//! Stream formats in the driver's terms.
 
 use gst_video::{
     VideoColorMatrix, VideoColorPrimaries, VideoColorRange, VideoColorimetry, VideoFormat,
     VideoTransferFunction,
 };
 
-use super::library::{cuvid, sys};
+use super::library::sys;
+use super::support::Support;
 use crate::bitstream::units::Codec;
-use crate::device::{Adapter, cuda};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::hwnvdec::caps::{Chroma, Needs};
 use crate::hwnvdec::session::Format;
 use crate::memory::{Layout, Plane, Rect};
@@ -49,58 +49,6 @@ pub fn surface_format(pixels: VideoFormat) -> sys::cudaVideoSurfaceFormat {
         VideoFormat::Y444 | VideoFormat::Gbr => sys::cudaVideoSurfaceFormat_YUV444,
         VideoFormat::Y44416le => sys::cudaVideoSurfaceFormat_YUV444_16Bit,
         _ => sys::cudaVideoSurfaceFormat_P016,
-    }
-}
-
-/// How a GPU decodes some kind of stream.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Support {
-    pub pixels: VideoFormat,
-    pub engines: usize,
-}
-
-impl Support {
-    pub fn ask(context: &cuda::Context, gpu: &Adapter, needs: &Needs) -> Result<Self> {
-        let refuse = |detail: String| {
-            Error::BadFrame(format!(
-                "{gpu} cannot decode {needs}{detail}; use a software decoder, as decodebin would"
-            ))
-        };
-        let pixels = needs.pixels().ok_or_else(|| refuse(String::new()))?;
-        let mut caps = sys::CUVIDDECODECAPS {
-            eCodecType: codec_id(needs.codec),
-            eChromaFormat: chroma_id(needs.chroma),
-            nBitDepthMinus8: needs.depth - 8,
-            ..Default::default()
-        };
-        let _entered = context.enter()?;
-        // SAFETY: the context is current, and `caps` is writable.
-        unsafe { cuvid!(cuvidGetDecoderCaps(&mut caps))? };
-
-        let gives =
-            |pixels: &VideoFormat| caps.nOutputFormatMask >> surface_format(*pixels) & 1 == 1;
-        // The JPEG decoder subsamples what it has no surface for.
-        let subsampled = (needs.codec == Codec::Jpeg).then_some(VideoFormat::Nv12);
-        let pixels = Some(pixels).filter(gives).or(subsampled);
-        let pixels = pixels.filter(|_| caps.bIsSupported != 0);
-        let pixels = pixels.ok_or_else(|| refuse(String::new()))?;
-
-        let (min_width, min_height) = (caps.nMinWidth.into(), caps.nMinHeight.into());
-        let (max_width, max_height) = (caps.nMaxWidth, caps.nMaxHeight);
-        let fits = |(width, height): (u32, u32)| {
-            (min_width..=max_width).contains(&width)
-                && (min_height..=max_height).contains(&height)
-                && width.div_ceil(16) * height.div_ceil(16) <= caps.nMaxMBCount
-        };
-        if !needs.size.is_none_or(fits) {
-            return Err(refuse(format!(
-                " (its sizes go from {min_width}x{min_height} to {max_width}x{max_height})"
-            )));
-        }
-        Ok(Self {
-            pixels,
-            engines: usize::from(caps.nNumNVDECs).max(1),
-        })
     }
 }
 

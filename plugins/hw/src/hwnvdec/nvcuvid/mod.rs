@@ -5,16 +5,18 @@ mod format;
 mod library;
 mod parser;
 mod session;
+mod support;
 mod surfaces;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
 use self::decoder::Decoder;
-use self::format::{Geometry, Support};
+use self::format::Geometry;
 pub use self::library::FILE_NAME as LIBRARY;
 use self::library::library;
+use self::support::{Abilities, Support};
 use super::budget::Budget;
 use super::caps::{self, Needs};
 use super::scheduler::FREE_FRAMES;
@@ -29,44 +31,69 @@ pub fn is_installed() -> bool {
 }
 
 /// The decoder engines of the element's CUDA device, which is opened when first needed.
-pub struct Nvdec(Arc<Binding>);
+pub struct Nvdec {
+    binding: Arc<Binding>,
+    opened: OnceLock<Opened>,
+}
+
+#[derive(Clone)]
+struct Opened {
+    abilities: Arc<Abilities>,
+    context: Arc<cuda::Context>,
+    device: Arc<Device>,
+}
+
+impl Opened {
+    fn support(&self, needs: &Needs) -> Result<Support> {
+        self.abilities
+            .support(&self.context, self.device.adapter(), needs)
+    }
+}
 
 impl Nvdec {
     pub fn new(binding: Arc<Binding>) -> Result<Self> {
         library()?;
         binding.require(Api::Cuda)?;
-        Ok(Self(binding))
+        Ok(Self {
+            binding,
+            opened: OnceLock::new(),
+        })
     }
 
-    fn device(&self) -> Result<(Arc<Device>, Arc<cuda::Context>)> {
-        let device = self.0.device(Api::Cuda, None)?;
+    fn open(&self) -> Result<&Opened> {
+        if let Some(opened) = self.opened.get() {
+            return Ok(opened);
+        }
+        let device = self.binding.device(Api::Cuda, None)?;
         let context = device.native();
         let context = context.ok_or_else(|| Error::Settings(format!("{device:?} is not CUDA")))?;
-        Ok((device, context))
+        Ok(self.opened.get_or_init(|| Opened {
+            abilities: device.family().shared(Abilities::default),
+            context,
+            device,
+        }))
     }
 }
 
 impl Gpu for Nvdec {
     fn check(&self, needs: &Needs) -> Result<()> {
-        let (device, context) = self.device()?;
-        Support::ask(&context, device.adapter(), needs).map(drop)
+        self.open()?.support(needs).map(drop)
     }
 
     fn budget(&self) -> Result<Arc<Budget>> {
-        Ok(self.device()?.0.family().shared(Budget::default))
+        Ok(self.open()?.device.family().shared(Budget::default))
     }
 
     fn sessions(&self, needs: &Needs, live: bool, stats: Arc<Stats>) -> Result<Box<dyn Sessions>> {
-        let (device, context) = self.device()?;
-        stats.set_device(&device);
+        let gpu = self.open()?.clone();
+        stats.set_device(&gpu.device);
         Ok(Box::new(Arc::new(Common {
             needs: *needs,
             live,
             stats,
-            pool: Mutex::new(Pool::new(Residence::Device(device.clone()))),
+            pool: Mutex::new(Pool::new(Residence::Device(gpu.device.clone()))),
             latest: Mutex::default(),
-            context,
-            device,
+            gpu,
         })))
     }
 }
@@ -80,8 +107,7 @@ struct Common {
     pool: Mutex<Arc<Pool>>,
     /// The format for which a decoder was last made.
     latest: Mutex<Option<Geometry>>,
-    context: Arc<cuda::Context>,
-    device: Arc<Device>,
+    gpu: Opened,
 }
 
 impl Common {
@@ -109,7 +135,7 @@ impl Common {
 impl Sessions for Arc<Common> {
     fn open(&self) -> Result<Box<dyn Session>> {
         let latest = *self.latest.lock();
-        let decoder = latest.map(|geometry| Decoder::new(self.context.clone(), geometry));
+        let decoder = latest.map(|geometry| Decoder::new(self.gpu.context.clone(), geometry));
         Ok(Box::new(session::Session::new(
             self.clone(),
             decoder.transpose()?,
@@ -118,7 +144,7 @@ impl Sessions for Arc<Common> {
 
     fn capacity(&self) -> Option<Capacity> {
         let geometry = (*self.latest.lock())?;
-        let (free_bytes, _) = self.context.memory().ok()?;
+        let (free_bytes, _) = self.gpu.context.memory().ok()?;
         // Beside its surfaces, a session has one to map, and frames that the budget does not count.
         let surfaces = u64::from(geometry.surfaces + 1) * geometry.frame_bytes(geometry.largest);
         let frame_bytes = geometry.frame_bytes(geometry.size);
@@ -134,8 +160,8 @@ impl Sessions for Arc<Common> {
     /// A live stream's frames never wait for their turn, so they need no stop in GPU memory.
     fn set_bound_for_host(&self, for_host: bool) {
         let residence = match for_host && self.live {
-            true => Residence::Pinned(self.device.clone()),
-            false => Residence::Device(self.device.clone()),
+            true => Residence::Pinned(self.gpu.device.clone()),
+            false => Residence::Device(self.gpu.device.clone()),
         };
         if *self.pool.lock().residence() != residence {
             self.replace_pool(residence);

@@ -8,7 +8,7 @@ use gst_video::VideoBufferFlags;
 
 use super::Common;
 use super::decoder::Decoder;
-use super::format::{Geometry, Sequence, Support, codec_id};
+use super::format::{Geometry, Sequence, codec_id};
 use super::library::sys;
 use super::parser::{Callbacks, Parser, Refusal};
 use super::surfaces::{Coded, Showing, Surfaces};
@@ -44,7 +44,7 @@ struct Receiver {
 impl Session {
     pub(super) fn new(common: Arc<Common>, decoder: Option<Decoder>) -> Result<Self> {
         let receiver = Receiver {
-            queue: common.device.queue()?,
+            queue: common.gpu.device.queue()?,
             decoder,
             format: None,
             surfaces: Surfaces::new(common.needs.codec, common.live),
@@ -146,7 +146,7 @@ impl Receiver {
         let (Some(decoder), Some((format, visible))) = (&mut self.decoder, self.format) else {
             return Ok(None);
         };
-        let Common { device, stats, .. } = &*self.common;
+        let (device, stats) = (&self.common.gpu.device, &self.common.stats);
         let frame = self.common.new_frame(&format)?;
 
         let geometry = *decoder.geometry();
@@ -224,7 +224,7 @@ impl Receiver {
         gst::debug!(CAT, "making a decoder for {wanted:?}");
         self.surfaces.drop_waiting();
         self.drop_decoder();
-        self.decoder = Some(Decoder::new(self.common.context.clone(), wanted)?);
+        self.decoder = Some(Decoder::new(self.common.gpu.context.clone(), wanted)?);
         Ok(wanted)
     }
 
@@ -257,7 +257,7 @@ impl Callbacks for Receiver {
             .needs()
             .zip(sequence.visible())
             .ok_or(Refusal::Damage)?;
-        let support = match Support::ask(&common.context, common.device.adapter(), &needs) {
+        let support = match common.gpu.support(&needs) {
             // Between keyframes, an impossible format is far more likely to be damage.
             Err(Error::BadFrame(_)) if !self.surfaces.is_at_start() => return Err(Refusal::Damage),
             support => support?,
