@@ -137,6 +137,16 @@ impl Allocation {
         }
     }
 
+    pub fn is_pinned(&self) -> bool {
+        matches!(
+            self.home,
+            Home::Host {
+                pinned_for: Some(_),
+                ..
+            }
+        )
+    }
+
     pub fn is_pinned_for(&self, device: &Device) -> bool {
         matches!(&self.home, Home::Host { pinned_for: Some(own), .. } if own.shares_context(device))
     }

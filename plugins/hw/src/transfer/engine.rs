@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use gst_video::VideoFormat;
 
-use super::{Frame, host_copy};
+use super::Frame;
+use super::host_copy::{self, Reader};
 use crate::device::{Address, Binding, Device, Extent, Queue, Rows};
 use crate::error::Result;
 use crate::memory::{Access, Layout, Plane, Pool, Residence, Route, Stats, Work};
@@ -157,7 +158,16 @@ impl Engine {
                 std::slice::from_raw_parts_mut(target, to.block.size()),
             )
         };
-        host_copy::copy_planes(source, &from.layout.planes, target, &to.layout.planes);
+        let reader = if to.block.is_pinned() {
+            Reader::Device
+        } else {
+            Reader::Cpu
+        };
+        host_copy::copy_planes(
+            (source, &from.layout.planes),
+            (target, &to.layout.planes),
+            reader,
+        );
         let route = if to.device.is_some() {
             Route::Upload
         } else {
