@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bytemuck::NoUninit;
 use cl3::kernel::set_kernel_arg;
-use opencl3::memory::{Buffer, CL_MEM_COPY_HOST_PTR, CL_MEM_READ_ONLY, ClMem};
+use opencl3::memory::{Buffer, CL_MEM_COPY_HOST_PTR, CL_MEM_READ_WRITE, ClMem};
 use opencl3::program::Program;
 
 use crate::device::Handle;
@@ -114,10 +114,10 @@ impl Processor {
         ([count * self.group, 1, 1], [self.group, 1, 1])
     }
 
-    /// Memory that starts as a copy of `contents`, and that kernels only read.
+    /// Memory that starts as a copy of `contents`.
     pub fn table<T: NoUninit>(&self, contents: &[T]) -> Result<Table> {
         let bytes: &[u8] = bytemuck::cast_slice(contents);
-        let flags = CL_MEM_READ_ONLY | CL_MEM_COPY_HOST_PTR;
+        let flags = CL_MEM_READ_WRITE | CL_MEM_COPY_HOST_PTR;
         // SAFETY: the driver only reads `bytes`, and only during the call.
         cl("clCreateBuffer", || unsafe {
             Buffer::create(

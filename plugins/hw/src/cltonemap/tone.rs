@@ -142,7 +142,6 @@ impl Choice {
 }
 
 pub struct Kernels {
-    measure: Kernel,
     adapt: Kernel,
     choose: Kernel,
 }
@@ -150,7 +149,6 @@ pub struct Kernels {
 impl Kernels {
     pub fn new(program: &Program) -> Result<Self> {
         Ok(Self {
-            measure: Kernel::new(program, "measure")?,
             adapt: Kernel::new(program, "adapt")?,
             choose: Kernel::new(program, "choose")?,
         })
@@ -161,7 +159,7 @@ impl Kernels {
 pub struct Tone {
     processor: Processor,
     segments: Buffer,
-    tiles: Buffer,
+    tiles: Table,
     history: Buffer,
     current: Option<(Choice, Table)>,
     /// Whether the next measurement starts a scene, whatever it shows.
@@ -172,10 +170,10 @@ impl Tone {
     pub fn new(device: &Device, processor: Processor) -> Result<Self> {
         let floats = |count: usize| device.allocate(count * size_of::<f32>());
         Ok(Self {
-            processor,
             segments: floats(2 * NODES as usize)?,
-            tiles: floats(4 * TILES * TILES)?,
+            tiles: processor.table(&[0u32; 4 * TILES * TILES + 1])?,
             history: floats(4 + TILES * TILES)?,
+            processor,
             current: None,
             fresh: true,
         })
@@ -189,7 +187,7 @@ impl Tone {
     ///
     /// # Safety
     ///
-    /// `frame` must be the first four arguments of `measure`, and true of its buffers.
+    /// `frame` must be the first four arguments of `adapt`, and true of its buffers.
     pub unsafe fn update(
         &mut self,
         queue: &mut CommandQueue,
@@ -205,8 +203,8 @@ impl Tone {
             }
             _ => self.processor.table(&choice.table())?,
         };
-        let (family, segments, tiles) = (table.handle(), self.segments.handle, self.tiles.handle);
-        let (axes, one_group) = (&choice.axes, self.processor.groups(1));
+        let (family, segments, tiles) = (table.handle(), self.segments.handle, self.tiles.handle());
+        let axes = &choice.axes;
         let fresh = i32::from(std::mem::take(&mut self.fresh) || is_new);
         // SAFETY: the table was made for these axes, and the other buffers in `new` by the
         // constants that the kernels were built with. The caller vouches for the frame.
@@ -215,29 +213,24 @@ impl Tone {
                 Some(stops) if is_new => {
                     kernels.choose.launch(
                         queue,
-                        one_group,
+                        self.processor.groups(1),
                         &[arg(&family), arg(axes), arg(&segments), arg(stops)],
                     )?;
                 }
                 Some(_) => {}
                 None => {
-                    let [source, planes, colors, curves] = frame;
-                    let grid = self.processor.groups(TILES * TILES);
-                    kernels.measure.launch(
-                        queue,
-                        grid,
-                        &[source, planes, colors, curves, arg(&tiles)],
-                    )?;
-                    let history = arg(&self.history.handle);
-                    let arguments = [
+                    let rest = [
                         arg(&family),
                         arg(axes),
                         arg(&segments),
                         arg(&tiles),
-                        history,
+                        arg(&self.history.handle),
                         arg(&fresh),
                     ];
-                    kernels.adapt.launch(queue, one_group, &arguments)?;
+                    let grid = self.processor.groups(TILES * TILES);
+                    kernels
+                        .adapt
+                        .launch(queue, grid, &[&frame[..], &rest].concat())?;
                 }
             }
         }

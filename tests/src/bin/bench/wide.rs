@@ -12,56 +12,71 @@ use crate::gstreamer::{Memory, Run, Source, sample};
 use crate::jobs::TO_SYSTEM;
 use crate::{Bench, check};
 
-/// A name, the input's format, size and colorimetry, and the output's fields.
-type Case = (
-    &'static str,
-    &'static str,
-    (u32, u32),
-    &'static str,
-    &'static str,
-);
+/// A conversion by `cltonemap`.
+#[derive(Clone, Copy)]
+struct Case {
+    format: &'static str,
+    size: (u32, u32),
+    colorimetry: &'static str,
+    output_format: &'static str,
+    /// `None` keeps the size.
+    output_size: Option<(u32, u32)>,
+}
 
+const FHD: (u32, u32) = (1920, 1080);
 const UHD: (u32, u32) = (3840, 2160);
 const DOLBY_VISION: &str = "Dolby Vision 5";
-const CASES: [Case; 14] = [
-    ("the benchmark's", "P010_10LE", UHD, PQ, "format=NV12"),
-    ("360p", "P010_10LE", (640, 360), PQ, "format=NV12"),
-    ("1080p", "P010_10LE", (1920, 1080), PQ, "format=NV12"),
-    ("8K", "P010_10LE", (7680, 4320), PQ, "format=NV12"),
-    ("odd size", "P010_10LE", (3837, 2159), PQ, "format=NV12"),
-    ("HLG", "P010_10LE", UHD, "bt2100-hlg", "format=NV12"),
-    (DOLBY_VISION, "P010_10LE", UHD, "1:0:0:0", "format=NV12"),
-    ("planar 4:2:0", "I420_10LE", UHD, PQ, "format=I420"),
-    ("planar 4:4:4", "Y444_10LE", UHD, PQ, "format=NV12"),
-    ("to P010", "P010_10LE", UHD, PQ, "format=P010_10LE"),
-    ("to packed RGB", "P010_10LE", UHD, PQ, "format=RGBA"),
-    ("to planar RGB", "P010_10LE", UHD, PQ, "format=RGBP"),
-    (
-        "scaled to 1080p",
-        "P010_10LE",
-        UHD,
-        PQ,
-        "format=NV12,width=1920,height=1080",
-    ),
-    (
-        "scaled to 360p",
-        "P010_10LE",
-        UHD,
-        PQ,
-        "format=NV12,width=640,height=360",
-    ),
+const USUAL: Case = Case {
+    format: "P010_10LE",
+    size: UHD,
+    colorimetry: PQ,
+    output_format: "NV12",
+    output_size: None,
+};
+
+#[rustfmt::skip]
+const CASES: [(&str, Case); 19] = [
+    ("the benchmark's", USUAL),
+    ("360p", Case { size: (640, 360), ..USUAL }),
+    ("1080p", Case { size: FHD, ..USUAL }),
+    ("1440p", Case { size: (2560, 1440), ..USUAL }),
+    ("8K", Case { size: (7680, 4320), ..USUAL }),
+    ("odd size", Case { size: (3837, 2159), ..USUAL }),
+    ("HLG", Case { colorimetry: "bt2100-hlg", ..USUAL }),
+    (DOLBY_VISION, Case { colorimetry: "1:0:0:0", ..USUAL }),
+    ("planar 4:2:0", Case { format: "I420_10LE", output_format: "I420", ..USUAL }),
+    ("planar 4:4:4", Case { format: "Y444_10LE", ..USUAL }),
+    ("to P010", Case { output_format: "P010_10LE", ..USUAL }),
+    ("to packed RGB", Case { output_format: "RGBA", ..USUAL }),
+    ("to planar RGB", Case { output_format: "RGBP", ..USUAL }),
+    ("scaled to 2000p", Case { output_size: Some((3556, 2000)), ..USUAL }),
+    ("scaled to 1440p", Case { output_size: Some((2560, 1440)), ..USUAL }),
+    ("scaled to 1080p", Case { output_size: Some(FHD), ..USUAL }),
+    ("scaled to 360p", Case { output_size: Some((640, 360)), ..USUAL }),
+    ("1080p to 720p", Case { size: FHD, output_size: Some((1280, 720)), ..USUAL }),
+    ("1080p to 4K", Case { size: FHD, output_size: Some(UHD), ..USUAL }),
 ];
 
 /// `cltonemap` with default properties, between `appsrc` and `appsink`.
 pub fn tone_mapping(bench: &Bench) -> Result<()> {
-    println!("\ncltonemap: frames a second, and the cost of an input pixel beside the first row's");
+    println!("\ncltonemap: frames a second, and the cost of a pixel beside the first row's");
     println!(
         "  {:<18}{:>18}{:>18}",
         "", "on the device", "system to system"
     );
     let still = sample(&bench.clips.still(&HEVC_4K)?, PQ);
     let mut first = [None; 2];
-    for (name, format, (width, height), colorimetry, output) in CASES {
+    for (name, case) in CASES {
+        let Case {
+            format,
+            size: (width, height),
+            colorimetry,
+            output_format,
+            ..
+        } = case;
+        let (output_width, output_height) = case.output_size.unwrap_or(case.size);
+        let output = format!("format={output_format},width={output_width},height={output_height}");
+        let larger_picture = (width * height).max(output_width * output_height);
         let mut input = convert(
             &still,
             &format!("format={format},width={width},height={height}"),
@@ -78,7 +93,7 @@ pub fn tone_mapping(bench: &Bench) -> Result<()> {
             let fps = Run::start(&Source::Raw(input.clone(), memory), &chain, 1, false)?
                 .measure(bench.window / 8)?
                 .fps;
-            let pixels = fps * f64::from(width * height);
+            let pixels = fps * f64::from(larger_picture);
             print!("{fps:>12.0} {:>5.2}", *first.get_or_insert(pixels) / pixels);
         }
         println!();

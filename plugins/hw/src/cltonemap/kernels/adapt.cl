@@ -44,11 +44,10 @@ INLINE float4 over_group(float4 own, local float4 *shared) {
 
 #define SHARED_OUT(i, count) for (int i = get_local_id(0); i < (count); i += GROUP)
 
-// One work group a tile, which gets: the sum of brightness, how many samples are not black, how
-// many there are, and the highest level. The samples are the same whatever LANES is.
-kernel void measure(global const uchar *restrict source, Planes in, Colors colors,
-                    constant ReshapingCurve *curves, global float4 *restrict tiles) {
-    local float4 shared[GROUP];
+// The work group's tile: the sum of brightness, how many samples are not black, how many there
+// are, and the highest level. The samples are the same whatever LANES is.
+INLINE float4 measure(global const uchar *restrict source, Planes in, Colors colors,
+                      constant ReshapingCurve *curves, local float4 *shared) {
     const int width = in.of[0].width, height = in.of[0].height;
     const int spacing = 2 * (height / 512 + 1), rows = (height + spacing - 1) / spacing;
     const int spans = (width + 31) / 32, tile = get_group_id(0);
@@ -75,7 +74,31 @@ kernel void measure(global const uchar *restrict source, Planes in, Colors color
         own = combine(own, (float4)(LANE(sum, n), LANE(lit, n), 0.0f, LANE(peak, n)));
     own = over_group(own, shared);
     own.z = count * LANES;
-    if (get_local_id(0) == 0) tiles[tile] = own;
+    return own;
+}
+
+// Where the work groups leave their tiles for the last of them. It is all zero between frames.
+// OpenCL 1.2 orders no writes between groups, so each word shows by its sign that it has arrived.
+typedef struct {
+    uint words[4][TILES * TILES];
+    uint count;
+} Tiles;
+#define ARRIVED 0x80000000u
+
+// Returns whether the tile was the last.
+INLINE bool post(volatile global Tiles *tiles, int i, float4 tile) {
+    const uint4 words = as_uint4(tile) | ARRIVED;
+#define POST(n, word) atomic_xchg(&tiles->words[n][i], word)
+    POST(0, words.x), POST(1, words.y), POST(2, words.z), POST(3, words.w);
+    return atomic_inc(&tiles->count) == TILES * TILES - 1;
+}
+
+// Every tile has been posted, so this waits only for writes that are on their way.
+INLINE float4 collect(volatile global Tiles *tiles, int i) {
+    uint4 words = 0;
+#define TAKE(n) atomic_xchg(&tiles->words[n][i], 0)
+    while (!(words.x & words.y & words.z & words.w & ARRIVED)) words |= (uint4)(FOUR(TAKE, 0));
+    return as_float4(words & ~ARRIVED);
 }
 
 // The host's table has a curve for each of these evenly spaced values, in stops from white.
@@ -124,15 +147,24 @@ typedef struct {
     float brightness[TILES * TILES];
 } History;
 
-// The curve for a frame that has been measured. One work group.
-kernel void adapt(global const float *restrict family, Axes axes, global float2 *restrict segments,
-                  global const float4 *restrict tiles, global History *history, int fresh) {
+// Measures a frame with one work group a tile. The last to finish makes the frame's curve: a
+// kernel of its own would cost the host as much as mapping a 720p frame costs a large GPU.
+kernel void adapt(global const uchar *restrict source, Planes in, Colors colors,
+                  constant ReshapingCurve *curves, global const float *restrict family, Axes axes,
+                  global float2 *restrict segments, volatile global Tiles *tiles,
+                  global History *history, int fresh) {
     local float4 shared[GROUP];
+    local int is_last;
+    const float4 own = measure(source, in, colors, curves, shared);
+    if (get_local_id(0) == 0) is_last = post(tiles, get_group_id(0), own);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (!is_last) return;
+
     const float2 before = fresh ? (float2)0.0f : history->stops;
     const float motion = fresh ? 0.0f : history->motion;
     float4 frame = 0.0f, change = 0.0f;
     SHARED_OUT(i, TILES * TILES) {
-        const float4 tile = tiles[i];
+        const float4 tile = collect(tiles, i);
         const float brightness = tile.z > 0.0f ? tile.x / tile.z : 0.0f;
         const float rise = fresh ? 0.0f : brightness - history->brightness[i];
         history->brightness[i] = brightness;
@@ -164,6 +196,7 @@ kernel void adapt(global const float *restrict family, Axes axes, global float2 
     const float2 stops = cut ? measured : before + step;
     write_segments(family, axes, place(stops, axes), segments);
     if (get_local_id(0) == 0) {
+        tiles->count = 0;
         history->stops = stops;
         // A cut is no motion, but one in every frame is.
         history->motion = cut ? fmin(change.x, motion + CUT / 4) : fmax(change.x, 0.8f * motion);
