@@ -12,6 +12,7 @@ pub fn add(suite: &mut Suite) {
     suite.on_each(Api::OpenCl, formats_sitings_and_crops_match_the_reference);
     suite.on_each(Api::OpenCl, sdr_is_repacked_without_loss);
     suite.on_each(Api::OpenCl, scaling_moves_nothing_and_keeps_the_edges);
+    suite.on_each(Api::OpenCl, scaling_is_catmull_rom_up_to_the_largest_sizes);
     suite.on_each(Api::OpenCl, shrinking_4k_to_360p_does_not_alias);
     suite.on_each(Api::OpenCl, scaling_keeps_fields_apart);
 }
@@ -225,6 +226,58 @@ fn scaling_moves_nothing_and_keeps_the_edges(device: &TestDevice) {
             to.0, to.1
         ));
         assert_eq!(rig.map(&flat(from), sdr), flat(to), "{from:?} to {to:?}");
+    }
+}
+
+/// Each input sample, the nearest one standing in beyond the edge, and its share of output `at`.
+fn catmull_rom(from: u32, to: u32, at: u32) -> Vec<(u32, f64)> {
+    let ratio = f64::from(from) / f64::from(to);
+    let (centre, width) = ((f64::from(at) + 0.5) * ratio - 0.5, ratio.max(1.0));
+    let weight = |input: i32| {
+        let x = (f64::from(input) - centre).abs() / width;
+        let outer = -0.5 * (x - 1.0) * (2.0 - x).max(0.0).powi(2);
+        if x < 1.0 {
+            (1.0 - x) * (1.0 + x - 1.5 * x * x)
+        } else {
+            outer
+        }
+    };
+    let inputs = (centre - 2.0 * width) as i32 - 1..=(centre + 2.0 * width) as i32 + 1;
+    let sum: f64 = inputs.clone().map(weight).sum();
+    inputs
+        .map(|input| (input.clamp(0, from as i32 - 1) as u32, weight(input) / sum))
+        .collect()
+}
+
+fn scaling_is_catmull_rom_up_to_the_largest_sizes(device: &TestDevice) {
+    let mut rig = Rig::new(device, "dither=none", "");
+    for (from, to) in [
+        ((301, 37), (250, 31)),
+        ((4096, 5), (16384, 7)),
+        ((4097, 3), (1365, 9)),
+        ((16384, 4), (9001, 3)),
+        ((16384, 2), (2, 2)),
+        ((3, 16384), (5, 100)),
+    ] {
+        let input = noise(P010, from, 1);
+        rig.ask_for(&format!("format=P010_10LE,width={},height={}", to.0, to.1));
+        let output = rig.map(&input, "colorimetry=bt709");
+        for (x, y) in grid(to.0, to.1) {
+            let columns = catmull_rom(from.0, to.0, x);
+            let row = |y| {
+                columns
+                    .iter()
+                    .map(|&(x, share)| input.luma(x, y) * share)
+                    .sum::<f64>()
+            };
+            let rows = catmull_rom(from.1, to.1, y).into_iter();
+            let expected: f64 = rows.map(|(y, share)| row(y) * share).sum();
+            let actual = output.luma(x, y);
+            assert!(
+                (actual - expected).abs() <= 0.55,
+                "{from:?} to {to:?}: {actual} for {expected} at {x},{y}"
+            );
+        }
     }
 }
 

@@ -50,10 +50,10 @@ fn is_cpu(context: &Context) -> bool {
 #[derive(Clone)]
 pub struct Processor {
     context: Arc<Context>,
-    is_cpu: bool,
+    pub is_cpu: bool,
     /// The width of the kernels' vectors.
     pub lanes: u32,
-    /// The work items that share a sum.
+    /// The work items that share a tile or a row.
     group: usize,
 }
 
@@ -95,15 +95,15 @@ impl Processor {
         self.context.build(&[&common, sources].concat(), options)
     }
 
-    /// The grid for `runs` by `rows` pieces of work in each of `layers`. On a CPU, one work item
+    /// The grid for `runs` by `rows` pieces of work. On a CPU, one work item
     /// loops over a whole row. The group's size never changes, as PoCL compiles for each.
-    pub fn grid(&self, runs: u32, rows: u32, layers: usize) -> Grid {
+    pub fn grid(&self, runs: u32, rows: u32) -> Grid {
         let (runs, local) = if self.is_cpu {
             (1, [1; 3])
         } else {
             (runs, [32, 4, 1])
         };
-        let global = [runs as usize, rows as usize, layers];
+        let global = [runs as usize, rows as usize, 1];
         (
             [0, 1, 2].map(|axis| global[axis].next_multiple_of(local[axis])),
             local,

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use gst_hw_meta::hdr::{HdrMeta, Levels};
 
-use super::kernel::{Processor, arg};
+use super::kernel::{Kernel, Processor, arg};
 use super::picture::Picture;
-use super::planes::{Image, Layout};
+use super::planes::Image;
 use super::reshaping::DeviceCurves;
 use super::scale::{self, Scaler};
 use super::settings::Settings;
@@ -46,7 +46,7 @@ impl<K: PartialEq, V> Programs<K, V> {
 pub struct Mapper {
     processor: Processor,
     programs: Programs<Variant, Kernels>,
-    scaling_programs: Programs<([Layout; 3], bool), scale::Kernels>,
+    scaling_programs: Programs<scale::Variant, Kernel>,
     scaler: Option<Scaler>,
     tone: Tone,
     curves: DeviceCurves,
@@ -118,13 +118,13 @@ impl Mapper {
             Some(scaler) => scaler,
             None => Scaler::new(&self.device, self.processor.clone(), job)?,
         };
-        let build =
-            |&(layouts, aligned): &_| scale::Kernels::new(&self.processor, layouts, aligned);
-        let kernels = self
+        let kernel = self
             .scaling_programs
-            .get((source.layouts, source.is_aligned()), build)?;
-        // SAFETY: the scaler and the kernels were chosen for `source` just now.
-        unsafe { self.scaler.insert(scaler).run(queue, kernels, source) }
+            .get(scale::Variant::new(&source), |variant| {
+                variant.build(&self.processor)
+            })?;
+        // SAFETY: the scaler and the kernel were chosen for `source` just now.
+        unsafe { self.scaler.insert(scaler).run(queue, kernel, source) }
     }
 
     /// # Safety
@@ -168,11 +168,9 @@ impl Mapper {
             arg(&curves),
         ];
         let [width, height] = target.size();
-        let grid = self.processor.grid(
-            width.div_ceil(2 * self.processor.lanes),
-            height.div_ceil(2),
-            1,
-        );
+        let grid = self
+            .processor
+            .grid(width.div_ceil(2 * self.processor.lanes), height.div_ceil(2));
         // SAFETY: the kernels were built for these images' layouts, and read no buffer that is 0.
         unsafe {
             let choice = Choice::new(settings, [meta.levels, request.caps_levels]);

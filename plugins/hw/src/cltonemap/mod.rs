@@ -9,6 +9,7 @@ mod kernel;
 mod mapper;
 mod picture;
 mod planes;
+mod resample;
 mod reshaping;
 mod scale;
 mod settings;

@@ -6,86 +6,15 @@ use bytemuck::{Pod, Zeroable};
 
 use super::kernel::{Defines, Kernel, Processor, Table, arg};
 use super::planes::{Image, Layout};
+use super::resample::{self, Samples, Taps};
 use crate::device::opencl::CommandQueue;
 use crate::device::{Buffer, Device};
 use crate::error::Result;
 
-/// `scale_rows` takes this many taps at a time.
-const TAP_GROUP: usize = 8;
-
-/// Where one component's samples lie along one axis, in pixels.
-#[derive(Clone, Copy)]
-struct Samples {
-    count: u32,
-    first: f64,
-    spacing: f64,
-    /// The picture's size.
-    pixels: f64,
-}
-
-impl Samples {
-    fn of(image: &Image, component: usize, axis: usize) -> Self {
-        let is_half = image.layouts[component].half[axis];
-        Self {
-            count: image.planes[component].size[axis],
-            first: if is_half {
-                image.chroma_origin[axis].into()
-            } else {
-                0.0
-            },
-            spacing: if is_half { 2.0 } else { 1.0 },
-            pixels: image.size()[axis].into(),
-        }
-    }
-}
-
-/// The weights that make one output sample, and the input sample that the first applies to.
-struct Taps {
-    start: usize,
-    weights: Vec<f64>,
-}
-
-fn catmull_rom(distance: f64) -> f64 {
-    match distance.abs() {
-        x @ ..1.0 => (1.5 * x - 2.5) * x * x + 1.0,
-        x @ ..2.0 => ((-0.5 * x + 2.5) * x - 4.0) * x + 2.0,
-        _ => 0.0,
-    }
-}
-
-/// The filter widens as the picture shrinks, which keeps it from aliasing. With two `fields`,
-/// each row is made of its own field's alone.
-fn filter(from: Samples, to: Samples, fields: i64) -> Vec<Taps> {
-    let fields = fields.min(from.count.into());
-    let ratio = from.pixels / to.pixels;
-    let width = (ratio * to.spacing / from.spacing).max(1.0) * fields as f64;
-    let taps = |output: i64| {
-        let pixel = (to.first + output as f64 * to.spacing + 0.5) * ratio - 0.5;
-        let centre = (pixel - from.first) / from.spacing;
-        // Beyond the edge, the nearest sample of the field stands in.
-        let (first, last) = (output % fields, i64::from(from.count) - 1);
-        let last = last - (last - first) % fields;
-        let reach = (centre - 2.0 * width).ceil() as i64..=(centre + 2.0 * width).floor() as i64;
-        let weighted = reach
-            .filter(|input| (input - output) % fields == 0)
-            .map(|input| {
-                (
-                    input.clamp(first, last) as usize,
-                    catmull_rom((input as f64 - centre) / width),
-                )
-            })
-            .filter(|&(_, weight)| weight != 0.0);
-        let start = weighted.clone().next().map_or(0, |(input, _)| input);
-        let sum: f64 = weighted.clone().map(|(_, weight)| weight).sum();
-        let mut weights = Vec::new();
-        for (input, weight) in weighted {
-            weights.resize(input - start + 1, 0.0);
-            weights[input - start] += weight / sum;
-        }
-        Taps { start, weights }
-    };
-    (0..to.count.into()).map(taps).collect()
-}
+/// A CPU takes this many taps along a row at a time.
+const CPU_TAP_GROUP: usize = 8;
+/// Programs are built for rows of this many samples, or of a power of two above it.
+const SHORTEST_ROW: u32 = 4096;
 
 /// As in `scale.cl`.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -104,8 +33,8 @@ struct Tables {
 }
 
 impl Tables {
-    /// Adds a filter over `inputs` samples, for a kernel that makes `lanes` outputs at once and
-    /// takes `group` taps at a time.
+    /// Adds a filter over `inputs` samples. Its weights lie `lanes` outputs at a time, within those
+    /// `group` taps at a time, and within those output by output. Both are padded with zeros.
     fn add(
         &mut self,
         filter: &[Taps],
@@ -116,7 +45,9 @@ impl Tables {
     ) -> Filter {
         let longest = filter.iter().map(|taps| taps.weights.len()).max();
         let count = longest.unwrap_or(1).next_multiple_of(group);
-        // The kernels load weights as aligned vectors.
+        // The kernel loads both as aligned vectors.
+        self.starts
+            .resize(self.starts.len().next_multiple_of(16), 0);
         self.weights
             .resize(self.weights.len().next_multiple_of(16), 0.0);
         let (starts, weights) = (self.starts.len(), self.weights.len());
@@ -170,51 +101,44 @@ impl Job {
     }
 }
 
-pub struct Kernels {
-    columns: Kernel,
-    rows: Kernel,
+/// All that a program of `scale.cl` depends on.
+#[derive(PartialEq)]
+pub struct Variant {
+    layouts: [Layout; 3],
+    aligned: bool,
+    longest_row: u32,
 }
 
-impl Kernels {
-    pub fn new(processor: &Processor, layouts: [Layout; 3], aligned: bool) -> Result<Self> {
+impl Variant {
+    pub fn new(source: &Image) -> Self {
+        Self {
+            layouts: source.layouts,
+            aligned: source.is_aligned(),
+            longest_row: source.size()[0].next_power_of_two().max(SHORTEST_ROW),
+        }
+    }
+
+    pub fn build(&self, processor: &Processor) -> Result<Kernel> {
         let mut defines = Defines::default();
-        for (component, layout) in layouts.iter().enumerate() {
+        for (component, layout) in self.layouts.iter().enumerate() {
             defines.set(format_args!("IN_{component}"), layout);
         }
-        let program = processor.build(defines, aligned, &[include_str!("kernels/scale.cl")])?;
-        Ok(Self {
-            columns: Kernel::new(&program, "scale_columns")?,
-            rows: Kernel::new(&program, "scale_rows")?,
-        })
-    }
-}
-
-struct Pass {
-    filters: [Filter; 3],
-    output: Image,
-    _memory: Buffer,
-}
-
-impl Pass {
-    fn new(device: &Device, filters: [Filter; 3], (output, size): (Image, usize)) -> Result<Self> {
-        let memory = device.allocate(size)?;
-        Ok(Self {
-            filters,
-            output: Image {
-                mem: memory.handle,
-                ..output
-            },
-            _memory: memory,
-        })
+        defines.set("ROW", self.longest_row);
+        let program =
+            processor.build(defines, self.aligned, &[include_str!("kernels/scale.cl")])?;
+        Kernel::new(&program, "scale")
     }
 }
 
 pub struct Scaler {
     pub job: Job,
     processor: Processor,
-    passes: [Pass; 2],
+    vertical: [Filter; 3],
+    horizontal: [Filter; 3],
     starts: Table,
     weights: Table,
+    scaled: Image,
+    _memory: Buffer,
 }
 
 impl Scaler {
@@ -227,6 +151,8 @@ impl Scaler {
             from_fn(|c| target.planes[grid(c)].size),
             from_fn(|c| target.layouts[grid(c)].half),
         );
+        let memory = device.allocate(size)?;
+        scaled.mem = memory.handle;
         scaled.chroma_origin = if is_half {
             target.chroma_origin
         } else {
@@ -235,30 +161,41 @@ impl Scaler {
         scaled.shift = 16 - job.depth;
 
         let mut tables = Tables::default();
-        let mut add = |axis: usize, fields, gain, lanes, group| {
-            from_fn(|c| {
-                let from = Samples::of(source, c, axis);
-                let filter = filter(from, Samples::of(&scaled, c, axis), fields);
-                tables.add(&filter, from.count, gain, lanes, group)
-            })
+        let filter = |component, axis, fields| {
+            let from = Samples::of(source, component, axis);
+            (
+                resample::filter(from, Samples::of(&scaled, component, axis), fields),
+                from.count,
+            )
         };
-        let gain = f64::from(1 << (scaled.shift - source.shift));
-        let down = add(1, 1 + i64::from(job.interlaced), gain, 1, 1);
-        let across = add(0, 1, 1.0, processor.lanes as usize, TAP_GROUP);
-        let between = from_fn(|c| {
-            [
-                source.planes[c].size[0].max(across[c].taps),
-                scaled.planes[c].size[1],
-            ]
+        let vertical = from_fn(|component| {
+            let (filter, inputs) = filter(component, 1, 1 + i64::from(job.interlaced));
+            let gain = f64::from(1 << (scaled.shift - source.shift));
+            tables.add(&filter, inputs, gain, 1, 1)
+        });
+        let horizontal = from_fn(|component| {
+            let (filter, inputs) = filter(component, 0, 1);
+            let lanes = processor.lanes as usize;
+            if processor.is_cpu {
+                tables.add(&filter, inputs, 1.0, lanes, CPU_TAP_GROUP)
+            } else {
+                tables.add(
+                    &filter,
+                    inputs,
+                    1.0,
+                    filter.len().next_multiple_of(lanes),
+                    1,
+                )
+            }
         });
         Ok(Self {
             job,
-            passes: [
-                Pass::new(device, down, Image::planar(between, [[false; 2]; 3]))?,
-                Pass::new(device, across, (scaled, size))?,
-            ],
+            vertical,
+            horizontal,
             starts: processor.table(&tables.starts)?,
             weights: processor.table(&tables.weights)?,
+            scaled,
+            _memory: memory,
             processor,
         })
     }
@@ -267,42 +204,31 @@ impl Scaler {
     ///
     /// # Safety
     ///
-    /// `source` must be true of its buffer, and be what the job and the kernels were made for.
+    /// `source` must be true of its buffer, and be what the job and the kernel were made for.
     pub unsafe fn run(
         &self,
         queue: &mut CommandQueue,
-        kernels: &mut Kernels,
+        kernel: &mut Kernel,
         source: Image,
     ) -> Result<Image> {
+        let rows = self
+            .scaled
+            .planes
+            .iter()
+            .map(|plane| plane.size[1] as usize);
         let (starts, weights) = (self.starts.handle(), self.weights.handle());
-        let mut input = source;
-        let lanes = self.processor.lanes;
-        let kernels = [
-            (&mut kernels.columns, 2 * lanes),
-            (&mut kernels.rows, lanes),
+        let arguments = [
+            arg(&source.mem),
+            arg(&source.planes),
+            arg(&self.scaled.mem),
+            arg(&self.scaled.planes),
+            arg(&self.vertical),
+            arg(&self.horizontal),
+            arg(&starts),
+            arg(&weights),
         ];
-        for (pass, (kernel, run)) in self.passes.iter().zip(kernels) {
-            let output = &pass.output;
-            let widest = output
-                .planes
-                .iter()
-                .fold(0, |widest, plane| plane.size[0].max(widest));
-            let grid = self
-                .processor
-                .grid(widest.div_ceil(run), output.size()[1], 3);
-            let arguments = [
-                arg(&input.mem),
-                arg(&input.planes),
-                arg(&output.mem),
-                arg(&output.planes),
-                arg(&pass.filters),
-                arg(&starts),
-                arg(&weights),
-            ];
-            // SAFETY: `new` sized each pass's memory and tables for these planes.
-            unsafe { kernel.launch(queue, grid, &arguments)? };
-            input = *output;
-        }
-        Ok(input)
+        // SAFETY: `new` sized the memory and the tables for these planes.
+        unsafe { kernel.launch(queue, self.processor.groups(rows.sum()), &arguments)? };
+        Ok(self.scaled)
     }
 }

@@ -57,6 +57,10 @@ INLINE floats load(global const uchar *row, Plane plane, Layout layout, int x, i
 INLINE void store(global uchar *frame, Plane plane, int y, uint at, int word, uints words) {
     if (y >= plane.height || at >= plane.stride) return;
     global uchar *start = frame + plane.offset + (size_t)y * plane.stride + at;
+#if CPU
+    // Rows are too short for the processor to foresee the next ones by itself.
+    __builtin_prefetch((void *)(size_t)(start + 2 * plane.stride), 1);
+#endif
     if (word == 1) *(global stored_uchars *)start = CONVERT(words, uchar);
     else if (word == 2) *(global stored_ushorts *)start = CONVERT(words, ushort);
     else *(global stored_uints *)start = words;

@@ -1,47 +1,39 @@
-// Resamples each component, down the columns and then along the rows, into planes of 16 bits.
-// The third dimension of both kernels is the component.
+// Resamples each component into a plane of 16 bits. A work group makes one row: first down the
+// columns, into a row of the source's width that never leaves the chip, and then along that.
 
 // One component's filter: for each output sample, the first input sample and `taps` weights.
 typedef struct { int starts, weights, taps; } Filter;
 typedef struct { Filter of[3]; } Filters;
 
-// Indexing by a variable would make a GPU copy the kernel's argument to slow memory.
-#define OWN(three) \
-    (get_global_id(2) == 0 ? three.of[0] : get_global_id(2) == 1 ? three.of[1] : three.of[2])
+#if CPU
+typedef union { float samples[ROW]; floats vectors[ROW / LANES]; } Row;
+#define ROW_VECTOR(sums) within(sums, 0.0f, 65535.0f)
+#define ON_CHIP
+#else
+// As floats, the widest rows would not fit into local memory.
+typedef union { ushort samples[ROW]; ushorts vectors[ROW / LANES]; } Row;
+#define ROW_VECTOR(sums) CONVERT(nearest_code(sums, 65535.0f), ushort)
+#define ON_CHIP local
+#endif
 
-// RUN samples of one output row. `row` is the first of the filter's input rows.
-INLINE void down_columns(global const uchar *row, Plane plane, Layout layout, int x,
-                         global const float *weights, int taps, bool inside, floats sums[2]) {
-    sums[0] = sums[1] = 0.0f;
-    for (int i = 0; i < taps; i++, row += plane.stride) {
-        sums[0] += weights[i] * load(row, plane, layout, x, 0, 1, inside);
-        sums[1] += weights[i] * load(row, plane, layout, x + LANES, 0, 1, inside);
+// RUN samples of `row`. `source` is the first of the filter's input rows.
+INLINE void down_run(global const uchar *source, Plane plane, Layout layout, int x,
+                     global const float *weights, int taps, bool inside, ON_CHIP Row *row) {
+    floats left = 0.0f, right = 0.0f;
+    for (int i = 0; i < taps; i++, source += plane.stride) {
+        left += weights[i] * load(source, plane, layout, x, 0, 1, inside);
+        right += weights[i] * load(source, plane, layout, x + LANES, 0, 1, inside);
     }
+    row->vectors[x / LANES] = ROW_VECTOR(left);
+    row->vectors[x / LANES + 1] = ROW_VECTOR(right);
 }
 
-INLINE void scale_row(global const uchar *row, Plane from, Layout layout, global uchar *target,
-                      Plane to, int y, global const float *weights, int taps) {
-    for (int x = RUN * get_global_id(0); x < to.width; x += RUN * get_global_size(0)) {
-        floats sums[2];
-        if (x + RUN <= from.width) down_columns(row, from, layout, x, weights, taps, true, sums);
-        else down_columns(row, from, layout, x, weights, taps, false, sums);
-        store(target, to, y, 2 * x, 2, nearest_code(sums[0], 65535.0f));
-        store(target, to, y, 2 * (x + LANES), 2, nearest_code(sums[1], 65535.0f));
+INLINE void down_columns(global const uchar *source, Plane plane, Layout layout,
+                         global const float *weights, int taps, ON_CHIP Row *row) {
+    for (int x = RUN * get_local_id(0); x < plane.width; x += RUN * GROUP) {
+        if (x + RUN <= plane.width) down_run(source, plane, layout, x, weights, taps, true, row);
+        else down_run(source, plane, layout, x, weights, taps, false, row);
     }
-}
-
-kernel void scale_columns(global const uchar *restrict source, Planes in,
-                          global uchar *restrict target, Planes out, Filters filters,
-                          global const int *restrict starts, global const float *restrict weights) {
-    const Plane from = OWN(in), to = OWN(out);
-    const Filter filter = OWN(filters);
-    const int y = get_global_id(1), component = get_global_id(2);
-    if (y >= to.height) return;
-    global const uchar *row = row_of(source, from, starts[filter.starts + y]);
-    weights += filter.weights + y * filter.taps;
-    if (component == 0) scale_row(row, from, IN_0, target, to, y, weights, filter.taps);
-    else if (component == 1) scale_row(row, from, IN_1, target, to, y, weights, filter.taps);
-    else scale_row(row, from, IN_2, target, to, y, weights, filter.taps);
 }
 
 #if CPU
@@ -49,37 +41,63 @@ kernel void scale_columns(global const uchar *restrict source, Planes in,
 INLINE float16 fold(float16 a, float16 b) {
     return (float16)(a.even, b.even) + (float16)(a.odd, b.odd);
 }
+
+// A CPU is slow to gather, so it loads eight neighbouring taps at once. The weights lie vector by
+// vector, then eight taps by eight, then lane by lane.
+INLINE floats along_row(const Row *row, global const int *start, global const float *weights,
+                        int taps, int x, int width) {
+    typedef float8 ANYWHERE eight;
+    global const float16 *group = (global const float16 *)(weights + x * taps);
+    floats sum = 0.0f;
+    for (int i = 0; i < taps; i += 8, group += 8) {
+#define TAPS(n) *(const eight *)(row->samples + start[n] + i)
+#define TWO(n) ((float16)(TAPS(n), TAPS(n + 1)) * group[(n) / 2])
+#define EIGHT(n) fold(fold(TWO(n), TWO(n + 2)), fold(TWO(n + 4), TWO(n + 6)))
+        sum += fold(EIGHT(0), EIGHT(8));
+    }
+    return sum;
+}
+#else
+// The weights lie tap by tap, so that neighbouring work items read neighbouring ones.
+INLINE floats along_row(local const Row *row, global const int *start, global const float *weights,
+                        int taps, int x, int width) {
+    const ints first = *(global const ints *)start;
+    global const floats *tap = (global const floats *)(weights + x);
+    floats sum = 0.0f;
+    for (int i = 0; i < taps; i++, tap += (width + LANES - 1) / LANES) {
+#define TAP(n) row->samples[LANE(first, n) + i]
+        sum += *tap * (floats)(EACH_LANE(TAP));
+    }
+    return sum;
+}
 #endif
 
-// Filters are padded with zeros to whole groups of eight taps and whole vectors of outputs, and
-// the rows to what those reach. Their weights lie vector by vector, group by group, lane by lane.
-kernel void scale_rows(global const uchar *restrict source, Planes in,
-                       global uchar *restrict target, Planes out, Filters filters,
-                       global const int *restrict starts, global const float *restrict weights) {
+// Indexing by a variable would make a GPU copy the kernel's argument to slow memory.
+#define OWN(three) (component == 0 ? three.of[0] : component == 1 ? three.of[1] : three.of[2])
+
+kernel void scale(global const uchar *restrict source, Planes in, global uchar *restrict target,
+                  Planes out, Filters vertical, Filters horizontal,
+                  global const int *restrict starts, global const float *restrict weights) {
+    ON_CHIP Row row;
+    // The other two components take turns, as they often share their source's rows.
+    const int later = (int)get_group_id(0) - out.of[0].height;
+    const int component = later < 0 ? 0 : 1 + later % 2;
+    const int y = later < 0 ? get_group_id(0) : later / 2;
     const Plane from = OWN(in), to = OWN(out);
-    const Filter filter = OWN(filters);
-    const int y = get_global_id(1);
-    if (y >= to.height) return;
-    global const ushort *row = (global const ushort *)row_of(source, from, y);
-    for (int x = LANES * get_global_id(0); x < to.width; x += LANES * get_global_size(0)) {
-        global const int *start = starts + filter.starts + x;
-        global const float *group = weights + filter.weights + x * filter.taps;
-        floats sum = 0.0f;
-        for (int i = 0; i < filter.taps; i += 8, group += 8 * LANES) {
-#if CPU
-            typedef ushort8 ANYWHERE eight;
-#define TAPS(n) *(global const eight *)(row + start[n] + i)
-#define TWO(n) \
-    (CONVERT((ushort16)(TAPS(n), TAPS(n + 1)), float) * ((global const float16 *)group)[(n) / 2])
-#define EIGHT(n) fold(fold(TWO(n), TWO(n + 2)), fold(TWO(n + 4), TWO(n + 6)))
-            sum += fold(EIGHT(0), EIGHT(8));
-#else
-#define HALF(n, h) \
-    dot(convert_float4(vload4(h, row + start[n] + i)), ((global const float4 *)group)[2 * (n) + h])
-#define ONE(n) (HALF(n, 0) + HALF(n, 1))
-            sum += (floats)(EACH_LANE(ONE));
+    const Filter down = OWN(vertical), along = OWN(horizontal);
+
+    source = row_of(source, from, starts[down.starts + y]);
+    global const float *own = weights + down.weights + y * down.taps;
+    if (component == 0) down_columns(source, from, IN_0, own, down.taps, &row);
+    else if (component == 1) down_columns(source, from, IN_1, own, down.taps, &row);
+    else down_columns(source, from, IN_2, own, down.taps, &row);
+#if GROUP > 1
+    barrier(CLK_LOCAL_MEM_FENCE);
 #endif
-        }
+
+    for (int x = LANES * get_local_id(0); x < to.width; x += LANES * GROUP) {
+        global const int *start = starts + along.starts + x;
+        const floats sum = along_row(&row, start, weights + along.weights, along.taps, x, to.width);
         store(target, to, y, 2 * x, 2, nearest_code(sum, 65535.0f));
     }
 }
