@@ -2,9 +2,9 @@
 
 /// The brightest light that PQ can code, in nits.
 pub const PQ_PEAK: f64 = 10_000.0;
-/// HLG is rendered for BT.2100's reference display, which has this peak in nits
+/// HLG is rendered for BT.2100's reference display, which has this peak in nits.
 pub const HLG_PEAK: f64 = 1_000.0;
-/// and this system gamma.
+/// The system gamma of that display.
 pub const HLG_GAMMA: f64 = 1.2;
 
 const M1: f64 = 2610.0 / 16384.0;
