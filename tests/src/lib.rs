@@ -1,5 +1,8 @@
 //! What the test programs and benchmarks share.
 
+pub mod codes;
+pub mod reference;
+
 mod app;
 mod picture;
 mod pipeline;
