@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use gst_hw_meta::hdr::{HdrMeta, Levels};
 
+use super::colors::LatestColors;
 use super::kernel::{Kernel, Processor, arg};
 use super::picture::Picture;
 use super::planes::Image;
@@ -11,7 +12,7 @@ use super::reshaping::DeviceCurves;
 use super::scale::{self, Scaler};
 use super::settings::Settings;
 use super::tone::{Choice, Tone};
-use super::variant::{Colors, Kernels, Variant};
+use super::variant::{Kernels, Variant};
 use crate::color::Conversion;
 use crate::device::Device;
 use crate::device::opencl::{self, CommandQueue};
@@ -48,6 +49,7 @@ pub struct Mapper {
     programs: Programs<Variant, Kernels>,
     scaling_programs: Programs<scale::Variant, Kernel>,
     scaler: Option<Scaler>,
+    colors: LatestColors,
     tone: Tone,
     curves: DeviceCurves,
     pub device: Arc<Device>,
@@ -61,6 +63,7 @@ impl Mapper {
             programs: Programs(Vec::new()),
             scaling_programs: Programs(Vec::new()),
             scaler: None,
+            colors: LatestColors::default(),
             tone: Tone::new(&device, processor.clone())?,
             curves: DeviceCurves::new(&device)?,
             processor,
@@ -156,7 +159,9 @@ impl Mapper {
             .programs
             .get(variant, |variant| variant.build(&self.processor))?;
         let dither = settings.dithers(to.coding.depth);
-        let colors = Colors::new(&conversion, source.to_codes(&input.info()), dither);
+        let colors = self
+            .colors
+            .get(&conversion, source.to_codes(&input.info()), dither);
         let curves = match conversion.reshaping {
             Some(reshaping) => self.curves.holding(queue, &reshaping.curves)?,
             None => 0,

@@ -1,9 +1,10 @@
 //! `cltonemap`: HDR to SDR, colour conversion and scaling, in OpenCL.
 //!
 //! [`caps`] negotiates, [`picture`] reads what was agreed, and [`mapper`] enqueues each frame's
-//! kernels: those of [`scale`], then of [`tone`], then `map.cl`.
+//! kernels: that of [`scale`], then that of [`tone`], then `map.cl`.
 
 mod caps;
+mod colors;
 mod imp;
 mod kernel;
 mod mapper;

@@ -1,19 +1,12 @@
-//! What `map.cl` is specialised for, and what it is told at each launch.
-
-use bytemuck::{Pod, Zeroable};
+//! What `map.cl` is specialised for.
 
 use super::kernel::{Defines, Kernel, Processor};
 use super::planes::{Image, Layout};
 use super::{reshaping, tone};
-use crate::color::{self, Affine, Conversion, Mode, Transfer, fit};
+use crate::color::{self, Conversion, Mode, Transfer, fit};
 use crate::error::Result;
 
-/// The kernel's noise is a float from 1 to 2, made of a mask on random bits and of fixed bits.
-/// Its 64 levels stop short of both ends, so that a value that is a whole code stays that code.
-const NOISE: [u32; 2] = [0x3f << 17, (1.0f32 + 1.0 / 128.0).to_bits()];
-const NO_NOISE: [u32; 2] = [0, 1.5f32.to_bits()];
-
-/// All that a program depends on. Numbers that vary freely are in [`Colors`], so that a few
+/// All that a program depends on. Numbers that vary freely are in `Colors`, so that a few
 /// programs cover all streams, and the drivers' caches have them.
 #[derive(Clone, PartialEq)]
 pub struct Variant {
@@ -30,10 +23,6 @@ pub struct Variant {
     mode: Option<Mode>,
     /// With reshaping, whether it mixes the components.
     mmr: Option<bool>,
-}
-
-fn is_ycbcr(conversion: &Conversion) -> bool {
-    conversion.from.coding.luma_weights.is_some() && conversion.reshaping.is_none()
 }
 
 pub struct Kernels {
@@ -54,7 +43,7 @@ impl Variant {
         };
         Self {
             input: source.layouts,
-            is_ycbcr: is_ycbcr(conversion),
+            is_ycbcr: conversion.is_from_ycbcr(),
             aligned: source.is_aligned(),
             chroma: (!keeps_chroma).then_some(source.chroma_origin.map(|origin| -origin / 2.0)),
             output: target.layouts,
@@ -147,58 +136,6 @@ impl Variant {
         }
         if from == Transfer::Hlg {
             defines.polynomial("HLG_GAIN", &fit::hlg_gain().0);
-        }
-    }
-}
-
-/// As in `source.cl`.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-pub struct Colors {
-    to_signals: [[f32; 4]; 3],
-    after_reshaping: [[f32; 4]; 3],
-    to_output_light: [[f32; 4]; 3],
-    to_codes: [[f32; 4]; 3],
-    scene_luminance: [f32; 3],
-    level_weights: [f32; 3],
-    neutral: f32,
-    noise: [u32; 2],
-}
-
-impl Colors {
-    /// `stored_to_codes` undoes the way in which the source stores its codes.
-    pub fn new(conversion: &Conversion, stored_to_codes: Affine, dither: bool) -> Self {
-        let rows = |affine: Affine| {
-            [0, 1, 2].map(|row| {
-                let [a, b, c] = affine.matrix.0[row];
-                [a, b, c, affine.offset[row]].map(|x| x as f32)
-            })
-        };
-        let mut to_signals = conversion.to_signals() * stored_to_codes;
-        let mut to_codes = conversion.to.coding.to_codes();
-        if !conversion.changes_light() {
-            to_codes = to_codes * to_signals;
-        }
-        to_codes.offset = to_codes.offset.map(|offset| offset - 1.5);
-        let mut neutral = 0.0;
-        if is_ycbcr(conversion) {
-            neutral =
-                f64::from(1 << (conversion.from.coding.depth - 1)) / stored_to_codes.matrix.0[0][0];
-            to_signals.offset = to_signals * [0.0, neutral, neutral];
-        }
-        Self {
-            to_signals: rows(to_signals),
-            after_reshaping: conversion
-                .reshaping
-                .map(Conversion::after_reshaping)
-                .map(rows)
-                .unwrap_or_default(),
-            to_output_light: rows(conversion.to_output_light().into()),
-            to_codes: rows(to_codes),
-            scene_luminance: conversion.from.primaries.luminance().map(|x| x as f32),
-            level_weights: conversion.level_weights().map(|x| x as f32),
-            neutral: neutral as f32,
-            noise: if dither { NOISE } else { NO_NOISE },
         }
     }
 }

@@ -62,6 +62,11 @@ impl Conversion<'_> {
         (self.from.transfer, self.from.primaries) != (self.to.transfer, self.to.primaries)
     }
 
+    /// Whether the source's components are ordinary Y'CbCr.
+    pub fn is_from_ycbcr(&self) -> bool {
+        self.from.coding.luma_weights.is_some() && self.reshaping.is_none()
+    }
+
     /// From the source's codes to its signals, before any reshaping.
     pub fn to_signals(&self) -> Affine {
         match self.reshaping {
