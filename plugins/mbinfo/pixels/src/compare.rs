@@ -1,5 +1,7 @@
 //! Finds the blocks in which two pictures agree.
 
+use std::ops::Range;
+
 use gst_hw_meta::mb_info::{BlockMap, Grid};
 use gst_video::{VideoFormat, VideoFormatInfo};
 
@@ -14,23 +16,43 @@ pub fn unchanged_blocks(old: &Picture, new: &Picture, grid: Grid, threshold: u8)
 
     for (block_row, flags) in unchanged.chunks_mut(grid.columns()).enumerate() {
         let band = grid.area(0..grid.columns(), block_row);
+        let mut runs = flagged_runs(flags);
         for (old, new) in old.planes.iter().zip(&new.planes) {
             let bytes = new.shape.bytes(&band.x);
             let block_bytes = new.shape.bytes(&(0..grid.block_size() as usize)).len();
             for row in new.shape.rows(&band.y) {
                 let (old, new) = (old.row(row, &bytes), new.row(row, &bytes));
-                // Most rows of a screen are equal, and most bands of a film are soon all changed.
-                if !flags.contains(&true) || old == new {
-                    continue;
+                let mut has_cleared = false;
+                // Only the blocks still in question are read, and on a screen most runs are equal.
+                for run in &runs {
+                    let span = run.start * block_bytes..bytes.end.min(run.end * block_bytes);
+                    let (old, new) = (&old[span.clone()], &new[span]);
+                    if old == new {
+                        continue;
+                    }
+                    let blocks = old.chunks(block_bytes).zip(new.chunks(block_bytes));
+                    for (flag, (old, new)) in flags[run.clone()].iter_mut().zip(blocks) {
+                        *flag = tolerance.accepts(old, new);
+                        has_cleared |= !*flag;
+                    }
                 }
-                let blocks = old.chunks(block_bytes).zip(new.chunks(block_bytes));
-                for (flag, (old, new)) in flags.iter_mut().zip(blocks) {
-                    *flag = *flag && tolerance.accepts(old, new);
+                if has_cleared {
+                    runs = flagged_runs(flags);
                 }
             }
         }
     }
     BlockMap::from_fn(grid, |block| unchanged[block])
+}
+
+/// The ranges in which every flag is set.
+fn flagged_runs(flags: &[bool]) -> Vec<Range<usize>> {
+    let mut end = 0;
+    let runs = flags.chunk_by(bool::eq).filter_map(|run| {
+        end += run.len();
+        run[0].then(|| end - run.len()..end)
+    });
+    runs.collect()
 }
 
 /// The bytes that are compared at once: one vector register.
