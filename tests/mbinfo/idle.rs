@@ -13,6 +13,7 @@ pub fn add(suite: &mut Suite) {
     suite.test(a_forced_keyframe_ends_the_silence_at_once);
     suite.test(the_picture_is_sharp_before_encoding_stops);
     suite.test(saved_bits_never_overdraw_the_vbv_buffer);
+    suite.test(typing_on_a_clear_picture_leaves_the_rest_alone);
     suite.test(a_muxer_keeps_running_and_the_recording_keeps_its_length);
     suite.test(a_gap_from_upstream_counts_as_a_still_frame);
 }
@@ -154,25 +155,75 @@ fn the_picture_is_sharp_before_encoding_stops() {
     }
 }
 
+/// Fills a square of `picture` with noise, the dearest thing that a block can hold.
+fn scribble(picture: &mut Picture, side: usize, rng: &mut fastrand::Rng) {
+    let (left, top) = (16 * rng.usize(..17), 16 * rng.usize(..12));
+    for row in &mut picture.planes[0][top..top + side] {
+        rng.fill(&mut row[left..left + side]);
+    }
+}
+
 fn saved_bits_never_overdraw_the_vbv_buffer() {
-    let mut rng = fastrand::Rng::with_seed(1);
-    let mut clip = Vec::new();
+    (1..=8).for_each(stay_within_the_vbv_buffer);
+}
+
+fn stay_within_the_vbv_buffer(seed: u64) {
+    let mut rng = fastrand::Rng::with_seed(seed);
+    let (mut pages, mut scribbles) = (Vec::new(), vec![page(0); 200]);
     for seed in 0..80 {
         let frames = *rng.choice(&[1, 1, 1, 2, 3, 7, 32, 61]).unwrap();
-        clip.extend(vec![page(seed); frames]);
+        pages.extend(vec![page(seed); frames]);
+    }
+    for _ in 0..200 {
+        let mut picture = scribbles[scribbles.len() - 1].clone();
+        scribble(&mut picture, 16 * rng.usize(1..3), &mut rng);
+        scribbles.extend(vec![
+            picture;
+            *rng.choice(&[1, 1, 1, 1, 1, 2, 5, 20]).unwrap()
+        ]);
+    }
+    for (clip, kbit) in [(&pages, 400), (&scribbles, 400), (&scribbles, 100)] {
+        let chain = format!(
+            "x264mbenc {NO_DELAY} threads=1 speed-preset=veryfast bitrate={kbit} max-idle-interval=1000"
+        );
+        let stream = Stream::of(&chain, clip);
+        let bitrate = f64::from(kbit) * 1000.0;
+        let (capacity, per_frame) = (bitrate * 0.6, bitrate / 30.0);
+        let (mut fill, mut previous) = (capacity, 0);
+        for (frame, buffer) in stream.frames().into_iter().zip(&stream.buffers) {
+            fill = f64::min(fill + (frame - previous) as f64 * per_frame, capacity);
+            fill -= buffer.size() as f64 * 8.0;
+            assert!(
+                fill >= 0.0,
+                "seed {seed} at {kbit} kbit/s: frame {frame} overdraws by {} bits",
+                -fill
+            );
+            previous = frame;
+        }
+    }
+}
+
+fn typing_on_a_clear_picture_leaves_the_rest_alone() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    let mut clip = vec![page(1); 5];
+    for _ in 0..60 {
+        let mut picture = clip[clip.len() - 1].clone();
+        scribble(&mut picture, 8, &mut rng);
+        clip.extend(vec![picture; 5]);
     }
     let chain = format!(
-        "x264mbenc {NO_DELAY} threads=1 speed-preset=veryfast bitrate=400 max-idle-interval=1000"
+        "x264mbenc {NO_DELAY} threads=2 speed-preset=veryfast bitrate=600 max-idle-interval=1000"
     );
     let stream = Stream::of(&chain, &clip);
-    let (capacity, per_frame) = (400_000.0 * 0.6, 400_000.0 / 30.0);
-    let (mut fill, mut previous) = (capacity, 0);
-    for (frame, buffer) in stream.frames().into_iter().zip(&stream.buffers) {
-        fill = f64::min(fill + (frame - previous) as f64 * per_frame, capacity);
-        fill -= buffer.size() as f64 * 8.0;
-        assert!(fill >= 0.0, "frame {frame} overdraws by {} bits", -fill);
-        previous = frame;
-    }
+    let frames = stream.frames().into_iter().zip(&stream.buffers);
+    let settled = frames.filter(|(frame, _)| (50..300).contains(frame));
+    let sizes: Vec<_> = settled.map(|(_, buffer)| buffer.size()).collect();
+    assert!(
+        sizes.len() == 50 && sizes.iter().all(|&size| size < 500),
+        "{sizes:?}"
+    );
+    let seen = psnr(&stream.viewed()[299], &clip[299]);
+    assert!(seen > 50.0, "{seen} dB");
 }
 
 fn a_muxer_keeps_running_and_the_recording_keeps_its_length() {

@@ -7,14 +7,16 @@
 
 use x264_sys as sys;
 
+use super::sharpness::BLURRED_QUANTIZER;
+
 /// The longest wait between two steps of sharpening, in seconds.
 const LONGEST_STEP: f64 = 0.2;
 
 /// The most of the VBV buffer that one frame may be credited with.
 const LARGEST_CREDIT: f64 = 1.0 / 3.0;
 
-/// Above this quantiser text is visibly blurred, so the steps come twice as often.
-const BLURRED_QUANTIZER: u8 = 25;
+/// About the most kbit that a block of text takes at the finest quantiser that is ever forced.
+const LARGEST_BLOCK: f64 = 2.0;
 
 /// The most frames that a change to a sharp picture is credited with. More would have x264 go over
 /// the whole picture again at each key press, for no gain that can be seen.
@@ -27,10 +29,20 @@ pub struct Rates {
     pub capacity: i32,
 }
 
+impl Rates {
+    /// x264 plans a large frame to the last bit of its buffer, and then overshoots a little.
+    fn with_reserve(self) -> Self {
+        Self {
+            capacity: self.capacity - self.capacity / 32,
+            ..self
+        }
+    }
+}
+
 /// Amounts are in kbit.
 pub struct Budget {
     fps: f64,
-    /// What the user set.
+    /// What the user set, less a reserve.
     rates: Rates,
     /// What x264 was last told.
     told: Rates,
@@ -53,6 +65,7 @@ impl Budget {
             capacity: rc.i_vbv_buffer_size,
         };
         let fill = f64::from(rc.f_vbv_buffer_init) * f64::from(rates.capacity);
+        let rates = rates.with_reserve();
         (is_constant && params.i_nal_hrd == 0 && rc.b_filler == 0).then(|| Self {
             fps: f64::from(params.i_fps_num) / f64::from(params.i_fps_den),
             rates,
@@ -65,7 +78,7 @@ impl Budget {
     }
 
     pub fn set_rates(&mut self, rates: Rates) {
-        self.rates = rates;
+        self.rates = rates.with_reserve();
     }
 
     /// Lets the time of a frame pass that is not encoded.
@@ -102,18 +115,21 @@ impl Budget {
         self.told
     }
 
+    /// Whether the frame that was planned may code this many new blocks finely, whatever they hold.
+    pub fn has_room_for(&self, blocks: usize) -> bool {
+        blocks as f64 * LARGEST_BLOCK <= self.per_frame(self.told)
+            && self.real_fill >= f64::from(self.rates.capacity) / 2.0
+    }
+
     /// Records the frame that was planned.
     pub fn spend(&mut self, bytes: usize, quantizer: u8) {
         let spent = bytes as f64 * 8e-3;
         self.real_fill = self.refilled(self.real_fill - spent, self.rates);
         self.believed_fill = self.refilled(self.believed_fill - spent, self.told);
         self.waited = 0;
-        self.step = match quantizer > BLURRED_QUANTIZER {
-            // x264 lowers its quantiser by a limited step a frame, and has yet to find any work.
-            true if spent < self.per_frame(self.rates) / 4.0 => 1,
-            true => self.longest_step().div_ceil(2),
-            false => self.longest_step(),
-        };
+        // x264 lowers its quantiser by a limited step a frame, and may have yet to find any work.
+        let is_early = quantizer > BLURRED_QUANTIZER && spent < self.per_frame(self.rates) / 4.0;
+        self.step = if is_early { 1 } else { self.longest_step() };
     }
 
     fn per_frame(&self, rates: Rates) -> f64 {

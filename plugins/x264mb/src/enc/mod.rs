@@ -1,7 +1,8 @@
 //! `x264mbenc`: libx264, told which macroblocks are unchanged and spared unchanged frames.
 //!
-//! `imp` passes each frame to a `session`, which finds what changed (`changes`, `canvas`), decides whether to
-//! encode (`sharpness`, `budget`), tells x264 what it may skip (`hints`) and stamps the result (`timeline`).
+//! `imp` passes each frame to a `session`, which finds what changed (`changes`, `canvas`), decides
+//! whether to encode and how finely (`sharpness`, `budget`), spares x264 what work it can (`hints`,
+//! `planning`) and stamps the result (`timeline`).
 
 mod budget;
 mod canvas;
@@ -10,8 +11,8 @@ mod config;
 mod enums;
 mod format;
 mod hints;
-
 mod imp;
+mod planning;
 mod repeater;
 mod session;
 mod settings;

@@ -14,10 +14,10 @@ use super::enums::MbInfoMode;
 use super::format::Format;
 use super::hints::Hints;
 use super::settings::Settings;
-use super::sharpness::{Change, Sharpness};
+use super::sharpness::{Change, Course, Sharpness};
 use super::stats::Stats;
 use super::timeline::{Slot, Timeline};
-use super::{Error, config};
+use super::{Error, config, planning};
 use crate::CAT;
 use crate::x264::{self, Encoder, FrameType};
 
@@ -58,6 +58,8 @@ pub struct Session {
     hints: Option<Hints>,
     sharpness: Sharpness,
     budget: Option<Budget>,
+    /// Whether the settings ask for the deblocking filter.
+    deblocks: bool,
     timeline: Timeline<Note>,
     next_id: usize,
     last_keyframe_id: usize,
@@ -89,7 +91,12 @@ impl Session {
             MbInfoMode::Off
         };
 
-        let encoder = Encoder::open(params, format.coded.format())?;
+        let open = if uses_hints && may_idle {
+            planning::open_for_a_screen
+        } else {
+            Encoder::open
+        };
+        let encoder = open(params, format.coded.format())?;
         Ok(Self {
             tracker: Tracker::new(mode, &format, grid),
             hints: uses_hints.then(|| Hints::new(grid)),
@@ -99,6 +106,7 @@ impl Session {
             ),
             // A lookahead would plan all the frames that it holds at one frame's raised bitrate.
             budget: Budget::new(encoder.params()).filter(|_| may_idle && encoder.max_delay() == 0),
+            deblocks: encoder.params().b_deblocking_filter != 0,
             timeline: Timeline::new(encoder.reordering()),
             next_id: 0,
             last_keyframe_id: 0,
@@ -242,6 +250,7 @@ impl Session {
 
     fn encode(&mut self, request: Request) -> Result<Option<Outcome>, Error> {
         let id = self.next_id;
+        let is_keyframe = request.force_keyframe || self.is_keyframe_due();
         let change = if request.force_keyframe {
             Change::Large
         } else {
@@ -253,28 +262,48 @@ impl Session {
             .as_mut()
             .map(|hints| hints.next(&request.unchanged));
         // With frame threads, the next frame has begun by the time that a keyframe comes out.
-        if request.force_keyframe || self.is_keyframe_due() {
+        if is_keyframe {
             self.note_keyframe(id);
             hints = hints.map(|_| BlockMap::uniform(self.grid, false));
         }
         self.next_id += 1;
 
-        if let Some(budget) = &mut self.budget {
-            let Rates { bitrate, capacity } =
-                budget.plan(change != Change::None && self.sharpness.is_sharp());
-            self.encoder.change_rates(bitrate, bitrate, capacity)?;
-        }
+        let changed_blocks = self.grid.blocks() - request.unchanged.count();
+        let course = self.steer(change, changed_blocks, is_keyframe)?;
         let picture = self.tracker.picture().or(request.picture);
         let output = self.encoder.encode(x264::Input {
             picture: picture.expect("only a picture that was kept is repeated"),
             id,
             pts: request.slot.pts,
             frame_type,
+            quantizer: course.map(Course::quantizer),
             field_order: request.field_order,
             hints: hints.as_ref(),
         })?;
         self.timeline.add_picture(id, Note { change, hints });
         Ok(output.map(|output| self.complete(output)))
+    }
+
+    /// Tells x264 the frame's rates. Says how to code it, if not as rate control would.
+    fn steer(
+        &mut self,
+        change: Change,
+        changed_blocks: usize,
+        is_keyframe: bool,
+    ) -> Result<Option<Course>, Error> {
+        let Some(budget) = &mut self.budget else {
+            return Ok(None);
+        };
+        let Rates { bitrate, capacity } =
+            budget.plan(change != Change::None && self.sharpness.is_sharp());
+        self.encoder.change_rates(bitrate, bitrate, capacity)?;
+
+        let is_free = !is_keyframe && budget.has_room_for(changed_blocks);
+        let course = self.sharpness.course(change).filter(|_| is_free);
+        // The filter does nothing at so fine a quantiser, but would still visit every block.
+        self.encoder
+            .change_deblocking(self.deblocks && course != Some(Course::Hold))?;
+        Ok(course)
     }
 
     fn frame_type(&self, force_keyframe: bool, change: Change) -> FrameType {

@@ -9,7 +9,7 @@ use gst_hw_meta::mb_info::BlockMap;
 const SMALL_CHANGE: f32 = 0.02;
 
 /// From here down no loss can be seen, even in text. The frames that go out anyway do the rest.
-const CLEAR_QUANTIZER: u8 = 7;
+const CLEAR_QUANTIZER: u8 = 5;
 
 /// The most frames that may pass without a new low. Under a tight VBV buffer x264 can work for
 /// seconds above its best quantiser, and with filler or intra refresh it never seems to finish.
@@ -26,6 +26,11 @@ const HEADER_BYTES: usize = 16;
 /// How far a quantiser may be above the best without a visible blur.
 const SLACK: u8 = 3;
 
+/// Above this quantiser text is visibly blurred, and sharpening it takes all the bits there are.
+pub const BLURRED_QUANTIZER: u8 = 25;
+/// Below it, each frame of sharpening lowers the quantiser by this much.
+const STRIDE: u8 = 3;
+
 /// How much of the picture a frame codes afresh.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Change {
@@ -41,6 +46,28 @@ impl Change {
             0 => Self::None,
             changed if changed as f32 <= SMALL_CHANGE * blocks as f32 => Self::Small,
             _ => Self::Large,
+        }
+    }
+}
+
+/// How to code a frame for which there are bits to spare.
+///
+/// x264 codes every block again whenever its quantiser falls, hints or not. Left alone, it falls a
+/// little with each frame, and on to zero.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Course {
+    /// Get to a clear picture in few frames.
+    Sharpen(u8),
+    /// Leave a clear picture as it is, but for the blocks that changed.
+    Hold,
+}
+
+impl Course {
+    pub fn quantizer(self) -> u8 {
+        match self {
+            Self::Sharpen(quantizer) => quantizer,
+            // x264 moves a block's quantiser by one to match its neighbour's.
+            Self::Hold => CLEAR_QUANTIZER + 1,
         }
     }
 }
@@ -68,6 +95,18 @@ impl Sharpness {
 
     pub fn is_sharp(&self) -> bool {
         self.patience == 0
+    }
+
+    /// `None` leaves the frame to rate control.
+    pub fn course(&self, change: Change) -> Option<Course> {
+        match (change, self.is_sharp()) {
+            (Change::Small, true) if self.best <= CLEAR_QUANTIZER => Some(Course::Hold),
+            (Change::None | Change::Small, false) if self.best <= BLURRED_QUANTIZER => {
+                let finer = self.best.saturating_sub(STRIDE);
+                Some(Course::Sharpen(finer.max(CLEAR_QUANTIZER)))
+            }
+            _ => None,
+        }
     }
 
     /// Takes note of an encoded frame. A keyframe counts as a large change. `allowance` is the
@@ -146,8 +185,8 @@ mod tests {
 
     #[test]
     fn a_low_quantiser_ends_sharpening_only_with_bytes_to_spare() {
-        assert!(!settles([SHARP[0], (Change::None, 6, 9_900)]));
-        assert!(settles([SHARP[0], (Change::None, 6, 4_000)]));
+        assert!(!settles([SHARP[0], (Change::None, 4, 9_900)]));
+        assert!(settles([SHARP[0], (Change::None, 4, 4_000)]));
     }
 
     #[test]

@@ -32,6 +32,8 @@ pub struct Input<'a> {
     pub id: usize,
     pub pts: gst::ClockTime,
     pub frame_type: FrameType,
+    /// Replaces the choice of rate control, which may still raise it row by row.
+    pub quantizer: Option<u8>,
     /// For interlaced video whose frames differ: `Some(top_field_first)`.
     pub field_order: Option<bool>,
 
@@ -121,10 +123,26 @@ impl Encoder {
     pub fn change_rates(&mut self, target: i32, highest: i32, capacity: i32) -> Result<(), Error> {
         let rc = &mut self.params.rc;
         (rc.i_bitrate, rc.i_vbv_max_bitrate, rc.i_vbv_buffer_size) = (target, highest, capacity);
+        self.reconfigure("change the bitrate")
+    }
+
+    /// Sets the effort on motion and partitions, from the next frame on.
+    pub fn change_subme(&mut self, subme: i32) -> Result<(), Error> {
+        self.params.analyse.i_subpel_refine = subme;
+        self.reconfigure("change subme")
+    }
+
+    /// Switches the deblocking filter, from the next frame on.
+    pub fn change_deblocking(&mut self, is_on: bool) -> Result<(), Error> {
+        self.params.b_deblocking_filter = is_on.into();
+        self.reconfigure("switch deblocking")
+    }
+
+    fn reconfigure(&mut self, action: &'static str) -> Result<(), Error> {
         // SAFETY: the handle is open, and the settings came from it.
         match unsafe { sys::x264_encoder_reconfig(self.handle.as_ptr(), &mut self.params) } {
             0.. => Ok(()),
-            _ => Err(self.log.error("change the bitrate")),
+            _ => Err(self.log.error(action)),
         }
     }
 
@@ -165,6 +183,9 @@ impl Encoder {
         picture.img = self.image(&input.picture);
         picture.opaque = ptr::without_provenance_mut(input.id);
         picture.i_pts = input.pts.nseconds() as i64;
+        picture.i_qpplus1 = input
+            .quantizer
+            .map_or(0, |quantizer| c_int::from(quantizer) + 1);
         picture.i_type = match input.frame_type {
             FrameType::IntraRefresh => {
                 // SAFETY: the handle is open.
