@@ -11,8 +11,9 @@ use parking_lot::Mutex;
 use super::Error;
 use super::config::SPS_IDS;
 use super::format::{self, Format};
+use super::output::{self, Flow};
 use super::repeater::{self, Repeater};
-use super::session::{Outcome, Session};
+use super::session::Session;
 use super::settings::{PROPERTIES, Settings};
 use super::stats::Stats;
 use super::timeline::Slot;
@@ -21,8 +22,6 @@ use crate::x264::Headers;
 
 /// Leaves room before the first frame for the decoding times of B-frames, as `x264enc` does.
 const MIN_PTS: ClockTime = ClockTime::from_seconds(1000 * 60 * 60);
-
-type Flow = Result<gst::FlowSuccess, gst::FlowError>;
 
 struct State {
     format: Arc<Format>,
@@ -193,7 +192,7 @@ impl VideoEncoderImpl for X264MbEnc {
         let (caps, format) = self
             .configure(input.info(), previous.as_ref())
             .map_err(|error| {
-                self.report(&error);
+                output::report(&self.obj(), &error);
                 gst::loggable_error!(CAT, "{error}")
             })?;
         let obj = self.obj();
@@ -238,7 +237,7 @@ impl VideoEncoderImpl for X264MbEnc {
         drop(guard);
         let is_repeat = gst_mbinfo_pixels::is_repeat(&buffer);
         drop(buffer);
-        self.send(outcomes)?;
+        output::send(&self.obj(), outcomes)?;
 
         let obj = self.obj();
         if !is_repeat
@@ -361,7 +360,7 @@ impl X264MbEnc {
     fn drain(&self) -> Flow {
         self.take_session()
             .map_or(Ok(gst::FlowSuccess::Ok), |session| {
-                self.send(session.drain())
+                output::send(&self.obj(), session.drain())
             })
     }
 
@@ -402,55 +401,5 @@ impl X264MbEnc {
             self.repeater.hurry();
         }
         handled
-    }
-
-    /// Finishes every frame, even after a failure downstream, and returns the first failure.
-    fn send(&self, outcomes: Result<Vec<Outcome>, Error>) -> Flow {
-        let outcomes = outcomes
-            .inspect_err(|error| self.report(error))
-            .or(Err(gst::FlowError::Error))?;
-        let flows = outcomes
-            .into_iter()
-            .map(|outcome| self.finish_frame(outcome));
-        flows.fold(Ok(gst::FlowSuccess::Ok), Result::and)
-    }
-
-    fn finish_frame(&self, outcome: Outcome) -> Flow {
-        let obj = self.obj();
-        let (Outcome::Encoded { slot, .. } | Outcome::LeftOut(slot)) = outcome;
-        let mut frame = obj
-            .frame(slot.number as i32)
-            .ok_or(gst::FlowError::Flushing)?;
-        match outcome {
-            Outcome::Encoded {
-                dts,
-                is_keyframe,
-                buffer,
-                ..
-            } => {
-                if is_keyframe {
-                    frame.set_flags(VideoCodecFrameFlags::SYNC_POINT);
-                }
-                frame.set_dts(dts);
-                frame.set_duration(slot.duration);
-                frame.set_output_buffer(buffer);
-                obj.finish_frame(frame)
-            }
-            Outcome::LeftOut(_) => {
-                obj.finish_frame(frame)?;
-                // Without this a muxer would hold its other streams back until our next frame.
-                obj.src_pad()
-                    .push_event(gst::event::Gap::new(slot.pts, slot.duration));
-                Ok(gst::FlowSuccess::Ok)
-            }
-        }
-    }
-
-    fn report(&self, error: &Error) {
-        let kind = match error {
-            Error::Frame(_) | Error::NoProfile(_) => gst::StreamError::Format,
-            _ => gst::StreamError::Encode,
-        };
-        gst::element_imp_error!(self, kind, ("Cannot encode: {error}"));
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! `imp` passes each frame to a `session`, which finds what changed (`changes`, `canvas`), decides
 //! whether to encode and how finely (`sharpness`, `budget`), spares x264 what work it can (`hints`,
-//! `planning`) and stamps the result (`timeline`).
+//! `planning`) and stamps the result (`timeline`), which `output` sends on.
 
 mod budget;
 mod canvas;
@@ -12,6 +12,7 @@ mod enums;
 mod format;
 mod hints;
 mod imp;
+mod output;
 mod planning;
 mod repeater;
 mod session;
