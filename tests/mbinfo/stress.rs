@@ -95,19 +95,14 @@ impl Rig {
             _ => self.nudge(),
         }
         std::thread::sleep(Duration::from_micros(self.rng.u64(..4000)));
-        self.expect_no_error_but(None);
+        self.expect_no_error();
     }
 
-    fn expect_no_error_but(&self, excuse: Option<&str>) {
+    fn expect_no_error(&self) {
         let bus = self.pipeline.bus().unwrap();
-        for error in bus
-            .iter_filtered(&[gst::MessageType::Error])
-            .map(|error| format!("{error:?}"))
-        {
-            assert!(
-                excuse.is_some_and(|excuse| error.contains(excuse)),
-                "{error}"
-            );
+        for error in bus.iter_filtered(&[gst::MessageType::Error]) {
+            let is_fair = self.pipeline.is_race_with_stop(&error, "src");
+            assert!(is_fair, "{error:?}");
         }
     }
 
@@ -119,10 +114,6 @@ impl Rig {
             self.pipeline
                 .element("src")
                 .set_property_from_str("pattern", pattern);
-        }
-        if state == gst::State::Ready {
-            // `GstBaseTransform` can report a stop during renegotiation as a failure to negotiate.
-            self.expect_no_error_but(Some("not-negotiated"));
         }
     }
 

@@ -20,13 +20,6 @@ pub fn harness(chain: &str, input: &gst::Caps) -> gst_check::Harness {
     harness
 }
 
-impl Drop for Errors {
-    /// A message that stayed on the bus would hold its element, which holds the bus.
-    fn drop(&mut self) {
-        self.0.set_flushing(true);
-    }
-}
-
 /// The element of this name in a harness's chain.
 pub fn element_of(harness: &gst_check::Harness, name: &str) -> gst::Element {
     let bin = harness.element().and_downcast::<gst::Bin>().unwrap();
@@ -36,6 +29,13 @@ pub fn element_of(harness: &gst_check::Harness, name: &str) -> gst::Element {
 
 /// Collects the errors that a harness's elements post.
 pub struct Errors(gst::Bus);
+
+impl Drop for Errors {
+    /// A message that stayed on the bus would hold its element, which holds the bus.
+    fn drop(&mut self) {
+        self.0.set_flushing(true);
+    }
+}
 
 impl Errors {
     pub fn watch(harness: &gst_check::Harness) -> Self {
@@ -122,6 +122,13 @@ impl Pipeline {
             }
             _ => Ok(()),
         }
+    }
+
+    /// Whether `error` is what the element named `source` may post while the pipeline stops. A
+    /// `capsfilter` loses its source pad first, and until its sink pad follows it refuses events.
+    pub fn is_race_with_stop(&self, error: &gst::Message, source: &str) -> bool {
+        self.current_state() == gst::State::Ready
+            && error.src().is_some_and(|poster| poster.name() == source)
     }
 
     /// The next sample of an `appsink`, or `None` at the end. An error on the bus is a panic.

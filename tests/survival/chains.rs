@@ -1,6 +1,7 @@
 //! The chains of elements that each test puts through its trial.
 
-use std::path::PathBuf;
+use std::fs::File;
+use std::os::fd::AsRawFd;
 use std::sync::LazyLock;
 
 use gst::prelude::*;
@@ -48,19 +49,20 @@ const CLIP_FRAMES: u64 = 4;
 
 /// A pipeline that ends in `sink`, and reads the generated clip if it decodes.
 pub fn build(chain: &str, sink: &str) -> Pipeline {
-    static CLIP: LazyLock<PathBuf> = LazyLock::new(|| {
-        let path = std::env::temp_dir().join("gst-hw-survival.h264");
+    // The file has no name, so it goes with the process.
+    static CLIP: LazyLock<File> = LazyLock::new(|| {
+        let clip = tempfile::tempfile().unwrap();
         let encoder = Pipeline::new(&format!(
             "videotestsrc num-buffers={CLIP_FRAMES} pattern=ball ! video/x-raw,format=I420,width=160,height=96 ! \
-             x264enc ! video/x-h264,stream-format=byte-stream ! filesink name=file"
+             x264enc ! video/x-h264,stream-format=byte-stream ! fdsink name=file"
         ));
-        encoder.element("file").set_property("location", &path);
+        encoder.element("file").set_property("fd", clip.as_raw_fd());
         encoder.run().unwrap();
-        path
+        clip
     });
     let pipeline = Pipeline::new(&format!("{chain} ! {sink}"));
     if let Some(file) = pipeline.by_name("file") {
-        file.set_property("location", &*CLIP);
+        file.set_property("location", format!("/proc/self/fd/{}", CLIP.as_raw_fd()));
     }
     pipeline
 }

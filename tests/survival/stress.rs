@@ -49,11 +49,8 @@ pub fn survive(pipeline: Pipeline, chain: &str, seed: u64) {
             {
                 // Any decoder says so when its stream ends before the first keyframe.
                 let is_fair = format!("{error:?}").contains("no valid frames found");
-                // GStreamer's own filters refuse an event that meets them half stopped.
-                let is_stopped = pipeline.current_state() == gst::State::Ready;
-                let is_source = error.src().is_some_and(|source| source.name() == "in");
                 assert!(
-                    is_fair || (is_stopped && is_source),
+                    is_fair || pipeline.is_race_with_stop(&error, "in"),
                     "step {number}: {error:?}"
                 );
             }
