@@ -3,6 +3,7 @@
 mod chains;
 mod compressed;
 mod faults;
+mod neighbours;
 mod resources;
 mod stress;
 
@@ -19,6 +20,7 @@ fn main() -> std::process::ExitCode {
     faults::add(&mut suite);
     stress::add(&mut suite);
     compressed::add(&mut suite);
+    neighbours::add(&mut suite);
     resources::add(&mut suite);
     suite.run_in_turn()
 }

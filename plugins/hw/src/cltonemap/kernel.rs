@@ -46,6 +46,10 @@ fn is_cpu(context: &Context) -> bool {
     context.is_cpu()
 }
 
+/// A CPU shares any picture's rows among this many work items. PoCL can abort if a kernel is given
+/// a larger grid than ever before while another stream runs it.
+const BANDS: usize = 256;
+
 /// How work is best divided on a device.
 #[derive(Clone)]
 pub struct Processor {
@@ -80,6 +84,7 @@ impl Processor {
         let is_cpu = self.is_cpu;
         defines.flag("CPU", is_cpu);
         defines.set("LANES", self.lanes);
+        defines.set("BANDS", BANDS);
         defines.set("GROUP", self.group);
         defines.set(
             "WIDEST_WORD",
@@ -95,19 +100,23 @@ impl Processor {
         self.context.build(&[&common, sources].concat(), options)
     }
 
-    /// The grid for `runs` by `rows` pieces of work. On a CPU, one work item
-    /// loops over a whole row. The group's size never changes, as PoCL compiles for each.
+    /// The grid for `runs` by `rows` pieces of work. On a CPU, one work item loops over whole rows.
+    /// The group's size never changes, as PoCL compiles for each.
     pub fn grid(&self, runs: u32, rows: u32) -> Grid {
-        let (runs, local) = if self.is_cpu {
-            (1, [1; 3])
-        } else {
-            (runs, [32, 4, 1])
-        };
-        let global = [runs as usize, rows as usize, 1];
+        if self.is_cpu {
+            return self.rows(rows);
+        }
+        let (global, local) = ([runs as usize, rows as usize, 1], [32, 4, 1]);
         (
             [0, 1, 2].map(|axis| global[axis].next_multiple_of(local[axis])),
             local,
         )
+    }
+
+    /// The grid that gives each of `count` rows to one group.
+    pub fn rows(&self, count: u32) -> Grid {
+        let groups = if self.is_cpu { BANDS } else { count as usize };
+        ([self.group, groups, 1], [self.group, 1, 1])
     }
 
     pub fn groups(&self, count: usize) -> Grid {

@@ -211,11 +211,7 @@ impl Scaler {
         kernel: &mut Kernel,
         source: Image,
     ) -> Result<Image> {
-        let rows = self
-            .scaled
-            .planes
-            .iter()
-            .map(|plane| plane.size[1] as usize);
+        let rows = self.scaled.planes.iter().map(|plane| plane.size[1]);
         let (starts, weights) = (self.starts.handle(), self.weights.handle());
         let arguments = [
             arg(&source.mem),
@@ -228,7 +224,7 @@ impl Scaler {
             arg(&weights),
         ];
         // SAFETY: `new` sized the memory and the tables for these planes.
-        unsafe { kernel.launch(queue, self.processor.groups(rows.sum()), &arguments)? };
+        unsafe { kernel.launch(queue, self.processor.rows(rows.sum()), &arguments)? };
         Ok(self.scaled)
     }
 }

@@ -16,6 +16,14 @@ typedef WIDE(ulong) ulongs;
 // A work item's block is two rows of RUN pixels: one vector for the even columns, one for the odd.
 #define RUN (2 * LANES)
 
+// Runs the block that follows for this work item's share of `count` rows. See `Processor::rows`.
+#if CPU
+#define BAND_EDGE(side, count) (((int)get_global_id(1) + side) * (count) / BANDS)
+#define FOR_OWN_ROWS(n, count) for (int n = BAND_EDGE(0, count); n < BAND_EDGE(1, count); n++)
+#else
+#define FOR_OWN_ROWS(n, count) const int n = get_global_id(1);
+#endif
+
 #define FOUR(each, n) each(n), each(n + 1), each(n + 2), each(n + 3)
 #if LANES == 4
 #define EACH_LANE(each) FOUR(each, 0)

@@ -193,10 +193,11 @@ INLINE Color subsampled(const Color c[VECTORS]) {
 #endif
 }
 
-kernel void map(global const uchar *restrict source, Planes in, Colors colors,
-                constant ReshapingCurve *curves, global const float2 *restrict segments,
-                global uchar *restrict target, Planes out) {
-    const int y = 2 * get_global_id(1), width = in.of[0].width;
+// This work item's blocks of rows `y` and `y + 1`.
+INLINE void map_rows(global const uchar *restrict source, Planes in, Colors colors,
+                     constant ReshapingCurve *curves, global const float2 *restrict segments,
+                     global uchar *restrict target, Planes out, int y) {
+    const int width = in.of[0].width;
     if (y >= in.of[0].height) return;
     for (int x = RUN * get_global_id(0); x < width; x += RUN * get_global_size(0)) {
 #if CPU
@@ -229,5 +230,13 @@ kernel void map(global const uchar *restrict source, Planes in, Colors colors,
 #endif
         // A GPU's grid covers the row. Saying so frees the registers that a loop would tie up.
         if (!CPU) break;
+    }
+}
+
+kernel void map(global const uchar *restrict source, Planes in, Colors colors,
+                constant ReshapingCurve *curves, global const float2 *restrict segments,
+                global uchar *restrict target, Planes out) {
+    FOR_OWN_ROWS(pair, (in.of[0].height + 1) / 2) {
+        map_rows(source, in, colors, curves, segments, target, out, 2 * pair);
     }
 }

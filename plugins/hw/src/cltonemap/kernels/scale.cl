@@ -79,25 +79,28 @@ kernel void scale(global const uchar *restrict source, Planes in, global uchar *
                   Planes out, Filters vertical, Filters horizontal,
                   global const int *restrict starts, global const float *restrict weights) {
     ON_CHIP Row row;
-    // The other two components take turns, as they often share their source's rows.
-    const int later = (int)get_group_id(0) - out.of[0].height;
-    const int component = later < 0 ? 0 : 1 + later % 2;
-    const int y = later < 0 ? get_group_id(0) : later / 2;
-    const Plane from = OWN(in), to = OWN(out);
-    const Filter down = OWN(vertical), along = OWN(horizontal);
+    FOR_OWN_ROWS(n, out.of[0].height + 2 * out.of[1].height) {
+        // The other two components take turns, as they often share their source's rows.
+        const int later = n - out.of[0].height;
+        const int component = later < 0 ? 0 : 1 + later % 2;
+        const int y = later < 0 ? n : later / 2;
+        const Plane from = OWN(in), to = OWN(out);
+        const Filter down = OWN(vertical), along = OWN(horizontal);
 
-    source = row_of(source, from, starts[down.starts + y]);
-    global const float *own = weights + down.weights + y * down.taps;
-    if (component == 0) down_columns(source, from, IN_0, own, down.taps, &row);
-    else if (component == 1) down_columns(source, from, IN_1, own, down.taps, &row);
-    else down_columns(source, from, IN_2, own, down.taps, &row);
+        global const uchar *first = row_of(source, from, starts[down.starts + y]);
+        global const float *own = weights + down.weights + y * down.taps;
+        if (component == 0) down_columns(first, from, IN_0, own, down.taps, &row);
+        else if (component == 1) down_columns(first, from, IN_1, own, down.taps, &row);
+        else down_columns(first, from, IN_2, own, down.taps, &row);
 #if GROUP > 1
-    barrier(CLK_LOCAL_MEM_FENCE);
+        barrier(CLK_LOCAL_MEM_FENCE);
 #endif
 
-    for (int x = LANES * get_local_id(0); x < to.width; x += LANES * GROUP) {
-        global const int *start = starts + along.starts + x;
-        const floats sum = along_row(&row, start, weights + along.weights, along.taps, x, to.width);
-        store(target, to, y, 2 * x, 2, nearest_code(sum, 65535.0f));
+        for (int x = LANES * get_local_id(0); x < to.width; x += LANES * GROUP) {
+            global const int *start = starts + along.starts + x;
+            const floats sum =
+                along_row(&row, start, weights + along.weights, along.taps, x, to.width);
+            store(target, to, y, 2 * x, 2, nearest_code(sum, 65535.0f));
+        }
     }
 }
