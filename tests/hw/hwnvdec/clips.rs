@@ -170,6 +170,12 @@ const RECIPES: &[(&str, &str, &str, &str)] = &[
         "",
     ),
     (
+        "large.mjpeg",
+        "testsrc2=s=1920x1080:r=25:d=0.4",
+        "-c:v mjpeg -q:v 3 -pix_fmt yuvj420p",
+        "",
+    ),
+    (
         "422.mjpeg",
         "gradients=s=320x180:r=25:d=1",
         "-c:v mjpeg -q:v 3 -pix_fmt yuvj422p",

@@ -153,6 +153,7 @@ fn mpeg_and_jpeg_are_above_45_db() {
         "open.mpeg2.ts",
         "open.mpeg4.mp4",
         "420.mjpeg",
+        "large.mjpeg",
         "422.mjpeg",
         "444.mjpeg",
     ];

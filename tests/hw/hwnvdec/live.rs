@@ -11,6 +11,7 @@ use super::{Decoding, parsed};
 pub fn add(suite: &mut Decoding) {
     suite.on_gpu(without_b_frames_each_frame_comes_out_before_the_next_goes_in);
     suite.on_gpu(with_b_frames_the_latency_is_the_delay);
+    suite.on_gpu(a_picture_is_whole_when_it_comes_out);
     suite.on_gpu(frames_of_any_size_go_straight_to_system_memory);
     suite.on_gpu(stalling_or_restarting_one_stream_costs_the_others_no_frame);
 }
@@ -61,6 +62,31 @@ fn without_b_frames_each_frame_comes_out_before_the_next_goes_in() {
             Some(gst::ClockTime::ZERO),
             "{caps}"
         );
+    }
+}
+
+/// A live picture is copied straight after it is decoded, so a missing wait shows here first.
+fn a_picture_is_whole_when_it_comes_out() {
+    for (name, parser) in [
+        ("420.mjpeg", "jpegparse"),
+        ("large.mjpeg", "jpegparse"),
+        ("instant.h264.mkv", "parsebin"),
+        ("instant.h265.mkv", "parsebin"),
+        ("instant.mpeg4.mkv", "parsebin"),
+        ("open.mpeg2.ts", "parsebin"),
+        ("hidden.vp8.webm", "parsebin"),
+        ("repeats.vp9.webm", "parsebin"),
+    ] {
+        let (caps, buffers) = parsed(&generated(name), parser);
+        let mut harness = harness(&caps);
+        for buffer in buffers {
+            harness.push(buffer).unwrap();
+        }
+        harness.push_event(gst::event::Eos::new());
+        for (number, expected) in reference(&generated(name)).iter().enumerate() {
+            let psnr = pull(&mut harness).psnr(expected);
+            assert!(psnr > 45.0, "frame {number} of {name} has {psnr} dB");
+        }
     }
 }
 

@@ -13,7 +13,7 @@ use super::library::sys;
 use super::parser::{Callbacks, Parser, Refusal};
 use super::surfaces::{Coded, Showing, Surfaces};
 use crate::bitstream::units::{Codec, Headers, Unit};
-use crate::device::{Address, Queue, Rows, cuda};
+use crate::device::{Address, Handle, Queue, Rows, cuda};
 use crate::error::{Error, Result};
 use crate::hwnvdec::CAT;
 use crate::hwnvdec::session::{self, Format, FrameId, Integrity, Outcome, Picture, Track};
@@ -22,6 +22,7 @@ use crate::memory::{Access, Plane, Rect, Route, Work};
 /// Pictures that stay queued on the engine while we wait for an earlier one, so that it never idles.
 pub const PIPELINE_DEPTH: usize = 2;
 const MAX_SURFACES: u32 = 32;
+const DEFAULT_STREAM: Handle = 0;
 
 pub struct Session {
     /// With the headers that it has seen. A parser does not outlive its piece of the stream.
@@ -43,8 +44,13 @@ struct Receiver {
 
 impl Session {
     pub(super) fn new(common: Arc<Common>, decoder: Option<Decoder>) -> Result<Self> {
+        let queue = match common.needs.codec {
+            // The driver works on JPEG in the default stream, whichever one it is given.
+            Codec::Jpeg => common.gpu.device.borrow_queue(DEFAULT_STREAM)?,
+            _ => common.gpu.device.queue()?,
+        };
         let receiver = Receiver {
-            queue: common.gpu.device.queue()?,
+            queue,
             decoder,
             format: None,
             surfaces: Surfaces::new(common.needs.codec, common.live),
