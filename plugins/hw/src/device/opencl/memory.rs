@@ -102,7 +102,9 @@ pub unsafe fn import(
         )
     })?;
     Ok(Buffer {
-        external: true,
+        // The specification asks for a handover of CUDA's memory too. But only NVIDIA's driver
+        // imports that, works on it in place, and leaks host memory at each such call.
+        external: kind == Import::DmaBuf,
         ..Mem(mem as Handle).into_buffer()
     })
 }
