@@ -193,10 +193,16 @@ INLINE Color subsampled(const Color c[VECTORS]) {
 #endif
 }
 
-// This work item's blocks of rows `y` and `y + 1`.
-INLINE void map_rows(global const uchar *restrict source, Planes in, Colors colors,
-                     constant ReshapingCurve *curves, global const float2 *restrict segments,
-                     global uchar *restrict target, Planes out, int y) {
+// This work item's blocks of rows `y` and `y + 1`. Inlined into a CPU's loop over rows, it runs
+// short of registers and takes up to half as long again.
+#if CPU
+static __attribute__((noinline))
+#else
+INLINE
+#endif
+void map_rows(global const uchar *restrict source, Planes in, Colors colors,
+              constant ReshapingCurve *curves, global const float2 *restrict segments,
+              global uchar *restrict target, Planes out, int y) {
     const int width = in.of[0].width;
     if (y >= in.of[0].height) return;
     for (int x = RUN * get_global_id(0); x < width; x += RUN * get_global_size(0)) {
