@@ -211,19 +211,21 @@ fn typing_on_a_clear_picture_leaves_the_rest_alone() {
         scribble(&mut picture, 8, &mut rng);
         clip.extend(vec![picture; 5]);
     }
-    let chain = format!(
-        "x264mbenc {NO_DELAY} threads=2 speed-preset=veryfast bitrate=600 max-idle-interval=1000"
-    );
-    let stream = Stream::of(&chain, &clip);
-    let frames = stream.frames().into_iter().zip(&stream.buffers);
-    let settled = frames.filter(|(frame, _)| (50..300).contains(frame));
-    let sizes: Vec<_> = settled.map(|(_, buffer)| buffer.size()).collect();
-    assert!(
-        sizes.len() == 50 && sizes.iter().all(|&size| size < 500),
-        "{sizes:?}"
-    );
-    let seen = psnr(&stream.viewed()[299], &clip[299]);
-    assert!(seen > 50.0, "{seen} dB");
+    // x264's sliced threads race in their rate control, and now and then one refines a few rows.
+    for (threads, strays) in [(1, 0), (2, 4)] {
+        let chain = format!(
+            "x264mbenc {NO_DELAY} threads={threads} speed-preset=veryfast bitrate=600 \
+             max-idle-interval=1000"
+        );
+        let stream = Stream::of(&chain, &clip);
+        let frames = stream.frames().into_iter().zip(&stream.buffers);
+        let settled = frames.filter(|(frame, _)| (50..300).contains(frame));
+        let sizes: Vec<_> = settled.map(|(_, buffer)| buffer.size()).collect();
+        let large = sizes.iter().filter(|&&size| size >= 500).count();
+        assert!(sizes.len() == 50 && large <= strays, "{chain}: {sizes:?}");
+        let seen = psnr(&stream.viewed()[299], &clip[299]);
+        assert!(seen > 50.0, "{chain}: {seen} dB");
+    }
 }
 
 fn a_muxer_keeps_running_and_the_recording_keeps_its_length() {
