@@ -38,10 +38,10 @@ fn set_of(pipeline: &Pipeline) -> DeviceSet {
         .unwrap()
 }
 
-fn preroll(pipeline: &Pipeline) {
-    pipeline.set_state(gst::State::Paused).unwrap();
+fn preroll(bin: &impl IsA<gst::Element>) {
+    bin.set_state(gst::State::Paused).unwrap();
     assert_eq!(
-        pipeline.state(gst_hw_tests::TIMEOUT).0,
+        bin.state(gst_hw_tests::TIMEOUT).0,
         Ok(gst::StateChangeSuccess::Success)
     );
 }
@@ -93,17 +93,18 @@ fn unlinked_branches_that_start_at_once_share_one_device() {
     let mut seen = HashSet::new();
     for _ in 0..200 {
         let pipeline = Pipeline::isolated(&(0..8).map(branch).collect::<String>());
+        // The pipeline itself stays in READY. Starting it would restart its branches in turn.
+        pipeline.set_state(gst::State::Ready).unwrap();
         let barrier = Barrier::new(8);
         std::thread::scope(|scope| {
             for branch in pipeline.children() {
                 let barrier = &barrier;
                 scope.spawn(move || {
                     barrier.wait();
-                    branch.set_state(gst::State::Paused).unwrap();
+                    preroll(&branch);
                 });
             }
         });
-        preroll(&pipeline);
         let ids: HashSet<_> = (0..8)
             .map(|n| pipeline.stat(&format!("up{n}"), "device-id"))
             .collect();
@@ -140,9 +141,9 @@ fn two_pipelines_share_only_when_told_and_either_may_stop_first() {
             "{SOURCE} ! hwupload name=up ! hwdownload ! appsink name=out sync=false max-buffers=1"
         );
         let mut pipelines: Vec<_> = (0..3).map(|_| Pipeline::isolated(&description)).collect();
-        preroll(&pipelines[0]);
+        preroll(&*pipelines[0]);
         pipelines[1].set_context(&pipelines[0].context(DEVICE_CONTEXT).unwrap());
-        pipelines.iter().for_each(preroll);
+        pipelines.iter().for_each(|pipeline| preroll(&**pipeline));
         let ids: Vec<_> = pipelines
             .iter()
             .map(|pipeline| pipeline.stat("up", "device-id"))
@@ -164,7 +165,7 @@ fn a_device_named_on_one_element_becomes_the_pipelines() {
     let pipeline = Pipeline::isolated(&format!(
         "{SOURCE} ! hwupload name=up ! hwmap name=map device={last} derive-device=opencl ! fakesink"
     ));
-    preroll(&pipeline);
+    preroll(&*pipeline);
     assert_eq!(
         pipeline.stat("up", "device-id"),
         pipeline.stat("map", "device-id")
@@ -236,7 +237,7 @@ fn a_gpu_can_be_named_by_its_uuid() {
             "{SOURCE} ! hwupload name=up derive-device={api} ! fakesink"
         ));
         pipeline.element("up").set_property("device", selector);
-        preroll(&pipeline);
+        preroll(&*pipeline);
         pipeline
             .element("up")
             .property::<gst::Structure>("stats")
