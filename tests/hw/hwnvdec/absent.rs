@@ -13,6 +13,7 @@ const AUTOPLUGGERS: [&str; 3] = ["decodebin", "decodebin3", "playbin"];
 
 pub fn add(suite: &mut Decoding) {
     suite.without_gpu(with_no_driver_it_has_no_rank_and_autopluggers_fall_through_even_with_one);
+    suite.without_gpu(with_no_driver_decodebin3_may_start_it_before_it_asks);
     suite.without_gpu(naming_it_with_no_driver_says_what_to_install);
     suite.on_gpu(autopluggers_pick_it);
     suite.on_gpu(frames_stay_on_the_gpu_behind_an_autoplugger);
@@ -70,6 +71,16 @@ fn with_no_driver_it_has_no_rank_and_autopluggers_fall_through_even_with_one() {
         }
     }
     factory.set_rank(gst::Rank::NONE);
+}
+
+fn with_no_driver_decodebin3_may_start_it_before_it_asks() {
+    let pipeline = Pipeline::isolated("decodebin3 name=auto fakesink");
+    let decoder = gst::ElementFactory::make("hwnvdec").build().unwrap();
+    pipeline.get::<gst::Bin>("auto").add(&decoder).unwrap();
+    pipeline.play();
+    let pad = decoder.static_pad("sink").unwrap();
+    assert!(decoder.current_state() >= gst::State::Paused);
+    assert!(!pad.query_accept_caps(&gst::Caps::new_empty_simple("video/x-vp8")));
 }
 
 fn naming_it_with_no_driver_says_what_to_install() {

@@ -76,12 +76,20 @@ impl HwNvDec {
         Ok(needs)
     }
 
+    /// `decodebin3` adds a decoder before it asks about the stream. A state change of the pipeline
+    /// can start us in between, so there being started is not being chosen.
+    fn is_in_decodebin3(&self) -> bool {
+        let parent = self.obj().parent().and_downcast::<gst::Element>();
+        let factory = parent.and_then(|parent| parent.factory());
+        factory.is_some_and(|factory| factory.name() == "decodebin3")
+    }
+
     /// Autopluggers ask before they start an element, or when its stream changes, and a refusal
     /// sends them on to another decoder. Whoever starts us without asking has no other decoder,
     /// and is better served by the error that `set_format` then gives.
     fn accepts(&self, caps: &gst::CapsRef) -> bool {
         let is_committed = matches!(*self.state.lock(), Some(State { stream: None }));
-        if is_committed {
+        if is_committed && !self.is_in_decodebin3() {
             return caps.can_intersect(&caps::sink_template());
         }
         let Err(reason) = self.check(caps) else {
@@ -247,9 +255,11 @@ impl ElementImpl for HwNvDec {
 }
 
 impl VideoDecoderImpl for HwNvDec {
-    // There is no `open`: decodebin3 does not survive a decoder that fails there.
+    // `decodebin3` survives a failure neither here nor in `open`, so there is no `open`.
     fn start(&self) -> Result<(), gst::ErrorMessage> {
-        self.connection()?;
+        if !self.is_in_decodebin3() {
+            self.connection()?;
+        }
         *self.stats.lock() = Arc::default();
         *self.last_usage.lock() = Default::default();
         *self.state.lock() = Some(State::default());
