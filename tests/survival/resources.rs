@@ -14,6 +14,11 @@ pub fn add(suite: &mut Suite) {
     suite.on_each_device(a_long_run_holds_no_more_than_a_short_one);
 }
 
+/// GStreamer's pool threads let go of a stopped pipeline's objects a moment after it has stopped.
+fn let_threads_settle() {
+    std::thread::sleep(std::time::Duration::from_millis(300));
+}
+
 /// Runs `work` under the leak tracer, which must see every object that it makes freed.
 pub fn assert_no_leak(case: &str, work: impl FnOnce()) {
     // The bindings make an allocator on first use, and keep it.
@@ -25,8 +30,7 @@ pub fn assert_no_leak(case: &str, work: impl FnOnce()) {
         .unwrap();
     tracer.emit_by_name::<()>("activity-start-tracking", &[]);
     work();
-    // A task's thread lets go of it a moment after it has been joined.
-    std::thread::sleep(std::time::Duration::from_millis(300));
+    let_threads_settle();
     let report: gst::Structure = tracer.emit_by_name("activity-get-checkpoint", &[]);
     tracer.emit_by_name::<()>("activity-stop-tracking", &[]);
 
@@ -56,11 +60,14 @@ fn starting_and_stopping_leaks_nothing(device: &TestDevice) {
     let all = chains::longest(device, 3);
     let cycle = || chains::build(&all, "fakesink").run().unwrap();
     (0..20).for_each(|_| cycle());
+    let_threads_settle();
     let before = Usage::now();
     let (cycles, start) = (rounds(50), Instant::now());
     (0..cycles).for_each(|_| cycle());
+    let took = start.elapsed();
+    let_threads_settle();
     assert_flat(before, Usage::now(), &all);
-    println!("  {cycles} cycles in {:.1?}", start.elapsed());
+    println!("  {cycles} cycles in {took:.1?}");
     assert_no_leak(&all, cycle);
 }
 
