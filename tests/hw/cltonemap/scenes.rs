@@ -15,6 +15,7 @@ pub fn add(suite: &mut Suite) {
         Api::OpenCl,
         the_measured_curve_is_the_reference_for_that_scene,
     );
+    suite.on_each(Api::OpenCl, every_size_of_a_stream_gets_the_same_curve);
     suite.on_each(Api::OpenCl, frames_in_flight_give_what_single_frames_do);
     suite.on_each(Api::OpenCl, implausible_metadata_is_ignored);
     suite.on_each(Api::OpenCl, metadata_takes_effect_on_its_own_frame);
@@ -167,6 +168,31 @@ fn the_measured_curve_is_the_reference_for_that_scene(device: &TestDevice) {
             .map(&input, PQ)
             .largest_difference(&expected);
         assert!(off <= 8.0, "{off} codes at a peak of {peak}");
+    }
+}
+
+/// Shrinking dims a small light, and enlarging overshoots it.
+fn every_size_of_a_stream_gets_the_same_curve(device: &TestDevice) {
+    for format in [P010, VideoFormat::I42010le] {
+        let frames = [500.0, 3000.0, 900.0].map(|spark| {
+            Codes::new(format, SIZE, |x, y| {
+                let is_spark = (20..22).contains(&x) && (20..22).contains(&y);
+                hdr10([if is_spark { spark } else { 150.0 }; 3])
+            })
+        });
+        let greys = |width: u32| {
+            let mut rig = Rig::new(device, "", &format!("{TEN_BITS},width={width}"));
+            let mut greys = Vec::new();
+            for measures in [true, false, true] {
+                rig.set("peak-detect", measures);
+                greys.extend(frames.iter().map(|frame| rig.map(frame, PQ).luma(75, 40)));
+            }
+            greys
+        };
+        let unscaled = greys(SIZE.0);
+        for width in [80, 500] {
+            assert_eq!(greys(width), unscaled, "{format} at a width of {width}");
+        }
     }
 }
 

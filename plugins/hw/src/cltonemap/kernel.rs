@@ -104,7 +104,7 @@ impl Processor {
     /// The group's size never changes, as PoCL compiles for each.
     pub fn grid(&self, runs: u32, rows: u32) -> Grid {
         if self.is_cpu {
-            return self.rows(rows);
+            return self.groups(BANDS);
         }
         let (global, local) = ([runs as usize, rows as usize, 1], [32, 4, 1]);
         (
@@ -113,14 +113,13 @@ impl Processor {
         )
     }
 
-    /// The grid that gives each of `count` rows to one group.
-    pub fn rows(&self, count: u32) -> Grid {
-        let groups = if self.is_cpu { BANDS } else { count as usize };
-        ([self.group, groups, 1], [self.group, 1, 1])
+    /// How many groups share `rows` rows, where a row is one group's work.
+    pub fn shares(&self, rows: u32) -> usize {
+        if self.is_cpu { BANDS } else { rows as usize }
     }
 
     pub fn groups(&self, count: usize) -> Grid {
-        ([count * self.group, 1, 1], [self.group, 1, 1])
+        ([self.group, count, 1], [self.group, 1, 1])
     }
 
     /// Memory that starts as a copy of `contents`.

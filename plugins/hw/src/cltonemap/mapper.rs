@@ -8,10 +8,11 @@ use super::colors::LatestColors;
 use super::kernel::{Kernel, Processor, arg};
 use super::picture::Picture;
 use super::planes::Image;
+use super::reading::Reading;
 use super::reshaping::DeviceCurves;
 use super::scale::{self, Scaler};
 use super::settings::Settings;
-use super::tone::{Choice, Tone};
+use super::tone::{Adaptation, Choice, Tone};
 use super::variant::{Kernels, Variant};
 use crate::color::Conversion;
 use crate::device::Device;
@@ -27,6 +28,18 @@ pub struct Request {
     pub settings: Settings,
     pub meta: HdrMeta,
     pub caps_levels: Levels,
+}
+
+impl Request {
+    fn conversion(&self) -> Conversion<'_> {
+        let (from, to) = self.input.spaces(&self.output);
+        Conversion {
+            from,
+            reshaping: self.meta.reshaping.as_deref(),
+            to,
+            tone_map: from.transfer.hdr_peak().map(|_| self.settings.tone_map),
+        }
+    }
 }
 
 /// The programs that a stream has needed. They are few, and slow to build.
@@ -49,7 +62,8 @@ pub struct Mapper {
     programs: Programs<Variant, Kernels>,
     scaling_programs: Programs<scale::Variant, Kernel>,
     scaler: Option<Scaler>,
-    colors: LatestColors,
+    /// For the source and for the scaled image, which stores its codes in another way.
+    colors: [LatestColors; 2],
     tone: Tone,
     curves: DeviceCurves,
     pub device: Arc<Device>,
@@ -63,8 +77,8 @@ impl Mapper {
             programs: Programs(Vec::new()),
             scaling_programs: Programs(Vec::new()),
             scaler: None,
-            colors: LatestColors::default(),
-            tone: Tone::new(&device, processor.clone())?,
+            colors: Default::default(),
+            tone: Tone::new(processor.clone())?,
             curves: DeviceCurves::new(&device)?,
             processor,
             device,
@@ -91,49 +105,30 @@ impl Mapper {
             output.siting,
         );
         let queue: &mut CommandQueue = work.native_queue().expect("the device is OpenCL's");
+        self.choose_scaler(&source, &target, input)?;
         // SAFETY: both images describe frames that the work holds, and the target is aligned.
-        unsafe {
-            let source = self.scale(queue, source, &target, input)?;
-            self.convert(queue, &source, &target, request)?;
-        }
+        unsafe { self.convert(queue, &source, &target, request)? };
         work.finish()?;
         Ok(result)
     }
 
-    /// `source` at the size of `target`.
-    ///
-    /// # Safety
-    ///
-    /// `source` must be true of its buffer.
-    unsafe fn scale(
-        &mut self,
-        queue: &mut CommandQueue,
-        source: Image,
-        target: &Image,
-        input: &Picture,
-    ) -> Result<Image> {
-        let scaler = self.scaler.take();
-        if source.size() == target.size() {
-            return Ok(source);
+    fn choose_scaler(&mut self, source: &Image, target: &Image, input: &Picture) -> Result<()> {
+        let job = (source.size() != target.size())
+            .then(|| scale::Job::new(source, target, input.info().depth()[0], input.interlaced));
+        self.scaler.take_if(|scaler| Some(scaler.job) != job);
+        if let (Some(job), None) = (job, &self.scaler) {
+            self.scaler = Some(Scaler::new(&self.device, self.processor.clone(), job)?);
         }
-        let job = scale::Job::new(&source, target, input.info().depth()[0], input.interlaced);
-        let scaler = match scaler.filter(|scaler| scaler.job == job) {
-            Some(scaler) => scaler,
-            None => Scaler::new(&self.device, self.processor.clone(), job)?,
-        };
-        let kernel = self
-            .scaling_programs
-            .get(scale::Variant::new(&source), |variant| {
-                variant.build(&self.processor)
-            })?;
-        // SAFETY: the scaler and the kernel were chosen for `source` just now.
-        unsafe { self.scaler.insert(scaler).run(queue, kernel, source) }
+        Ok(())
     }
 
+    /// Launches at most two kernels a frame, as launches bound the rate of small frames: one that
+    /// measures and scales, and one that maps.
+    ///
     /// # Safety
     ///
-    /// The images must be true of their buffers and of one size, and the target's strides
-    /// multiples of 64.
+    /// The images must be true of their buffers, the scaler chosen for them, and the target's
+    /// strides multiples of 64.
     unsafe fn convert(
         &mut self,
         queue: &mut CommandQueue,
@@ -141,52 +136,62 @@ impl Mapper {
         target: &Image,
         request: &Request,
     ) -> Result<()> {
-        let Request {
-            input,
-            settings,
-            meta,
-            ..
-        } = request;
-        let (from, to) = input.spaces(&request.output);
-        let conversion = Conversion {
-            from,
-            reshaping: meta.reshaping.as_deref(),
-            to,
-            tone_map: from.transfer.hdr_peak().map(|_| settings.tone_map),
-        };
-        let variant = Variant::new(&conversion, source, target);
+        let (input, settings) = (&request.input, &request.settings);
+        let conversion = request.conversion();
+        let scaled = self.scaler.as_ref().map_or(source, |scaler| &scaler.scaled);
+        let variant = Variant::new(&conversion, scaled, target);
         let kernels = self
             .programs
             .get(variant, |variant| variant.build(&self.processor))?;
-        let dither = settings.dithers(to.coding.depth);
-        let colors = self
-            .colors
-            .get(&conversion, source.to_codes(&input.info()), dither);
+        let dither = settings.dithers(conversion.to.coding.depth);
+        let [source_colors, scaled_colors] = &mut self.colors;
+        let source_colors = source_colors.get(&conversion, source.to_codes(&input.info()), dither);
+        let scaled_colors = scaled_colors.get(&conversion, scaled.to_codes(&input.info()), dither);
         let curves = match conversion.reshaping {
             Some(reshaping) => self.curves.holding(queue, &reshaping.curves)?,
             None => 0,
         };
-        let frame = [
-            arg(&source.mem),
-            arg(&source.planes),
-            arg(&colors),
-            arg(&curves),
-        ];
+
+        let choice = Choice::new(settings, [request.meta.levels, request.caps_levels]);
+        let adaptation = match &mut kernels.tone {
+            Some(tone) => self.tone.update(queue, tone, choice)?,
+            None => None,
+        };
+        let adapting = adaptation.as_ref().map(|adaptation| {
+            let [family, axes, tone, fresh] = adaptation.arguments();
+            [arg(&source_colors), arg(&curves), family, axes, tone, fresh]
+        });
+        if let Some(scaler) = &self.scaler {
+            let reading = adapting.map(|_| Reading::new(&conversion, source));
+            let kernel = self
+                .scaling_programs
+                .get(scale::Variant::new(source, reading), |variant| {
+                    variant.build(&self.processor)
+                })?;
+            // SAFETY: the kernel was built for `source`, and reads no buffer that is 0.
+            unsafe { scaler.run(queue, kernel, source, adapting.as_ref())? };
+        } else if let Some((tone, adapting)) = kernels.tone.as_mut().zip(adapting) {
+            let arguments = [&[arg(&source.mem), arg(&source.planes)], &adapting[..]].concat();
+            let grid = self.processor.groups(Adaptation::GROUPS);
+            // SAFETY: as above.
+            unsafe { tone.adapt.launch(queue, grid, &arguments)? };
+        }
+
         let [width, height] = target.size();
         let grid = self
             .processor
             .grid(width.div_ceil(2 * self.processor.lanes), height.div_ceil(2));
-        // SAFETY: the kernels were built for these images' layouts, and read no buffer that is 0.
-        unsafe {
-            let choice = Choice::new(settings, [meta.levels, request.caps_levels]);
-            let segments = match &mut kernels.tone {
-                Some(tone) => self.tone.update(queue, tone, choice, frame)?,
-                None => 0,
-            };
-            let rest = [arg(&segments), arg(&target.mem), arg(&target.planes)];
-            kernels
-                .map
-                .launch(queue, grid, &[&frame[..], &rest].concat())
-        }
+        let segments = self.tone.segments();
+        let arguments = [
+            arg(&scaled.mem),
+            arg(&scaled.planes),
+            arg(&scaled_colors),
+            arg(&curves),
+            arg(&segments),
+            arg(&target.mem),
+            arg(&target.planes),
+        ];
+        // SAFETY: the kernel was built for these images' layouts, and reads no buffer that is 0.
+        unsafe { kernels.map.launch(queue, grid, &arguments) }
     }
 }

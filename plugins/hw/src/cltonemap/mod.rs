@@ -1,7 +1,7 @@
 //! `cltonemap`: HDR to SDR, colour conversion and scaling, in OpenCL.
 //!
 //! [`caps`] negotiates, [`picture`] reads what was agreed, and [`mapper`] enqueues each frame's
-//! kernels: that of [`scale`], then that of [`tone`], then `map.cl`.
+//! kernels: first one that does the work of [`tone`] and of [`scale`], then `map.cl`.
 
 mod caps;
 mod colors;
@@ -10,6 +10,7 @@ mod kernel;
 mod mapper;
 mod picture;
 mod planes;
+mod reading;
 mod resample;
 mod reshaping;
 mod scale;

@@ -6,7 +6,9 @@ use bytemuck::{Pod, Zeroable};
 
 use super::kernel::{Defines, Kernel, Processor, Table, arg};
 use super::planes::{Image, Layout};
+use super::reading::{self, Reading};
 use super::resample::{self, Samples, Taps};
+use super::tone::Adaptation;
 use crate::device::opencl::CommandQueue;
 use crate::device::{Buffer, Device};
 use crate::error::Result;
@@ -107,25 +109,33 @@ pub struct Variant {
     layouts: [Layout; 3],
     aligned: bool,
     longest_row: u32,
+    /// How the source is measured, if it is.
+    reading: Option<Reading>,
 }
 
 impl Variant {
-    pub fn new(source: &Image) -> Self {
+    pub fn new(source: &Image, reading: Option<Reading>) -> Self {
         Self {
             layouts: source.layouts,
             aligned: source.is_aligned(),
             longest_row: source.size()[0].next_power_of_two().max(SHORTEST_ROW),
+            reading,
         }
     }
 
     pub fn build(&self, processor: &Processor) -> Result<Kernel> {
         let mut defines = Defines::default();
-        for (component, layout) in self.layouts.iter().enumerate() {
-            defines.set(format_args!("IN_{component}"), layout);
-        }
+        defines.flag("SCALES", true);
         defines.set("ROW", self.longest_row);
-        let program =
-            processor.build(defines, self.aligned, &[include_str!("kernels/scale.cl")])?;
+        let mut sources = vec![include_str!("kernels/scale.cl")];
+        match &self.reading {
+            Some(reading) => {
+                reading.define(&mut defines);
+                sources.splice(..0, Reading::SOURCES);
+            }
+            None => reading::define_layouts(&mut defines, &self.layouts),
+        }
+        let program = processor.build(defines, self.aligned, &sources)?;
         Kernel::new(&program, "scale")
     }
 }
@@ -137,7 +147,8 @@ pub struct Scaler {
     horizontal: [Filter; 3],
     starts: Table,
     weights: Table,
-    scaled: Image,
+    /// Holds the result of the last run.
+    pub scaled: Image,
     _memory: Buffer,
 }
 
@@ -200,18 +211,21 @@ impl Scaler {
         })
     }
 
-    /// Enqueues the scaling, and gives its result, which holds until the next call.
+    /// Enqueues the scaling. Given the last six arguments of `adapt`, it does that work too.
     ///
     /// # Safety
     ///
     /// `source` must be true of its buffer, and be what the job and the kernel were made for.
+    /// The kernel's variant must have a reading exactly if `adapting` is given.
     pub unsafe fn run(
         &self,
         queue: &mut CommandQueue,
         kernel: &mut Kernel,
-        source: Image,
-    ) -> Result<Image> {
+        source: &Image,
+        adapting: Option<&[&[u8]; 6]>,
+    ) -> Result<()> {
         let rows = self.scaled.planes.iter().map(|plane| plane.size[1]);
+        let groups = self.processor.shares(rows.sum()) + adapting.map_or(0, |_| Adaptation::GROUPS);
         let (starts, weights) = (self.starts.handle(), self.weights.handle());
         let arguments = [
             arg(&source.mem),
@@ -223,8 +237,8 @@ impl Scaler {
             arg(&starts),
             arg(&weights),
         ];
+        let arguments = [&arguments[..], adapting.map_or(&[], |rest| rest)].concat();
         // SAFETY: `new` sized the memory and the tables for these planes.
-        unsafe { kernel.launch(queue, self.processor.rows(rows.sum()), &arguments)? };
-        Ok(self.scaled)
+        unsafe { kernel.launch(queue, self.processor.groups(groups), &arguments) }
     }
 }

@@ -12,8 +12,8 @@ use super::kernel::{Defines, Kernel, Processor, Table, arg};
 use super::settings::Settings;
 use crate::color::transfer::PQ_PEAK;
 use crate::color::{Scene, ToneMap};
+use crate::device::Handle;
 use crate::device::opencl::CommandQueue;
-use crate::device::{Buffer, Device, Handle};
 use crate::error::Result;
 
 /// A curve's nodes are the floats whose low bits are zero: 32 to each doubling, from 2^-14 to 2^8.
@@ -142,7 +142,7 @@ impl Choice {
 }
 
 pub struct Kernels {
-    adapt: Kernel,
+    pub adapt: Kernel,
     choose: Kernel,
 }
 
@@ -155,24 +155,44 @@ impl Kernels {
     }
 }
 
+/// What a kernel needs to adapt the curve to a frame, beside the frame and its colours.
+pub struct Adaptation {
+    family: Handle,
+    axes: [Axis; 2],
+    tone: Handle,
+    fresh: i32,
+}
+
+impl Adaptation {
+    pub const GROUPS: usize = TILES * TILES;
+
+    pub fn arguments(&self) -> [&[u8]; 4] {
+        [
+            arg(&self.family),
+            arg(&self.axes),
+            arg(&self.tone),
+            arg(&self.fresh),
+        ]
+    }
+}
+
 /// The curve on the device, and what it was chosen from.
 pub struct Tone {
     processor: Processor,
-    segments: Buffer,
-    tiles: Table,
-    history: Buffer,
+    /// A `Tone` of `adapt.cl`.
+    state: Table,
     current: Option<(Choice, Table)>,
     /// Whether the next measurement starts a scene, whatever it shows.
     fresh: bool,
 }
 
 impl Tone {
-    pub fn new(device: &Device, processor: Processor) -> Result<Self> {
-        let floats = |count: usize| device.allocate(count * size_of::<f32>());
+    pub fn new(processor: Processor) -> Result<Self> {
+        const SEGMENTS: usize = 2 * NODES as usize;
+        const HISTORY: usize = 4 + TILES * TILES;
+        const POSTED_TILES: usize = 4 * TILES * TILES + 2;
         Ok(Self {
-            segments: floats(2 * NODES as usize)?,
-            tiles: processor.table(&[0u32; 4 * TILES * TILES + 1])?,
-            history: floats(4 + TILES * TILES)?,
+            state: processor.table(&[0u32; SEGMENTS + HISTORY + POSTED_TILES])?,
             processor,
             current: None,
             fresh: true,
@@ -183,18 +203,19 @@ impl Tone {
         self.fresh = true;
     }
 
-    /// Enqueues what brings the curve up to date, and gives the buffer of its segments.
-    ///
-    /// # Safety
-    ///
-    /// `frame` must be the first four arguments of `adapt`, and true of its buffers.
-    pub unsafe fn update(
+    /// The buffer that starts with the curve's segments.
+    pub fn segments(&self) -> Handle {
+        self.state.handle()
+    }
+
+    /// Enqueues what brings the curve up to date. If that takes the frame's measurement, it is left
+    /// to the caller, with an [`Adaptation`] that holds until the next call.
+    pub fn update(
         &mut self,
         queue: &mut CommandQueue,
         kernels: &mut Kernels,
         choice: Choice,
-        frame: [&[u8]; 4],
-    ) -> Result<Handle> {
+    ) -> Result<Option<Adaptation>> {
         let previous = self.current.take();
         let is_new = previous.as_ref().is_none_or(|(old, _)| *old != choice);
         let table = match previous {
@@ -203,38 +224,21 @@ impl Tone {
             }
             _ => self.processor.table(&choice.table())?,
         };
-        let (family, segments, tiles) = (table.handle(), self.segments.handle, self.tiles.handle());
-        let axes = &choice.axes;
-        let fresh = i32::from(std::mem::take(&mut self.fresh) || is_new);
-        // SAFETY: the table was made for these axes, and the other buffers in `new` by the
-        // constants that the kernels were built with. The caller vouches for the frame.
-        unsafe {
-            match &choice.stops {
-                Some(stops) if is_new => {
-                    kernels.choose.launch(
-                        queue,
-                        self.processor.groups(1),
-                        &[arg(&family), arg(axes), arg(&segments), arg(stops)],
-                    )?;
-                }
-                Some(_) => {}
-                None => {
-                    let rest = [
-                        arg(&family),
-                        arg(axes),
-                        arg(&segments),
-                        arg(&tiles),
-                        arg(&self.history.handle),
-                        arg(&fresh),
-                    ];
-                    let grid = self.processor.groups(TILES * TILES);
-                    kernels
-                        .adapt
-                        .launch(queue, grid, &[&frame[..], &rest].concat())?;
-                }
-            }
+        let (family, axes, tone) = (table.handle(), choice.axes, self.state.handle());
+        if let Some(stops) = choice.stops.filter(|_| is_new) {
+            let arguments = [arg(&family), arg(&axes), arg(&tone), arg(&stops)];
+            let grid = self.processor.groups(1);
+            // SAFETY: the table was made for these axes, and the state by the constants that the
+            // kernel was built with.
+            unsafe { kernels.choose.launch(queue, grid, &arguments)? };
         }
         self.current = Some((choice, table));
-        Ok(segments)
+        let fresh = i32::from(std::mem::take(&mut self.fresh) || is_new);
+        Ok(choice.stops.is_none().then_some(Adaptation {
+            family,
+            axes,
+            tone,
+            fresh,
+        }))
     }
 }

@@ -27,31 +27,29 @@
 // Adds up x, y and z, and takes the largest w, over the work group.
 INLINE float4 combine(float4 a, float4 b) { return (float4)(a.xyz + b.xyz, a.w > b.w ? a.w : b.w); }
 
-INLINE float4 over_group(float4 own, local float4 *shared) {
-#if GROUP > 1
+typedef struct { float4 of[GROUP]; int is_last; } Shared;
+
+INLINE float4 over_group(float4 own, ON_CHIP Shared *shared) {
     const int id = get_local_id(0);
-    barrier(CLK_LOCAL_MEM_FENCE);
-    shared[id] = own;
+    SYNC();
+    shared->of[id] = own;
     for (int reach = GROUP / 2; reach > 0; reach /= 2) {
-        barrier(CLK_LOCAL_MEM_FENCE);
-        if (id < reach) shared[id] = combine(shared[id], shared[id + reach]);
+        SYNC();
+        if (id < reach) shared->of[id] = combine(shared->of[id], shared->of[id + reach]);
     }
-    barrier(CLK_LOCAL_MEM_FENCE);
-    own = shared[0];
-#endif
-    return own;
+    SYNC();
+    return shared->of[0];
 }
 
 #define SHARED_OUT(i, count) for (int i = get_local_id(0); i < (count); i += GROUP)
 
-// The work group's tile: the sum of brightness, how many samples are not black, how many there
+// One tile: the sum of brightness, how many samples are not black, how many there
 // are, and the highest level. The samples are the same whatever LANES is.
-INLINE float4 measure(global const uchar *restrict source, Planes in, Colors colors,
-                      constant ReshapingCurve *curves, local float4 *shared) {
+INLINE float4 measure(int tile, global const uchar *restrict source, Planes in, Colors colors,
+                      constant ReshapingCurve *curves, ON_CHIP Shared *shared) {
     const int width = in.of[0].width, height = in.of[0].height;
     const int spacing = 2 * (height / 512 + 1), rows = (height + spacing - 1) / spacing;
-    const int spans = (width + 31) / 32, tile = get_group_id(0);
-    const int column = tile % TILES, band = tile / TILES;
+    const int spans = (width + 31) / 32, column = tile % TILES, band = tile / TILES;
     const int left = column * spans / TILES * 32, right = (column + 1) * spans / TILES * 32;
     const int first = band * rows / TILES, runs = (right - left) / RUN;
     const int count = runs * ((band + 1) * rows / TILES - first);
@@ -135,36 +133,28 @@ INLINE void write_segments(global const float *family, Axes axes, float2 place,
     }
 }
 
-// The curve for a scene that the host knows. One work group.
-kernel void choose(global const float *restrict family, Axes axes, global float2 *restrict segments,
-                   float2 stops) {
-    write_segments(family, axes, place(stops, axes), segments);
-}
-
 typedef struct {
     float2 stops;
     float motion;
     float brightness[TILES * TILES];
 } History;
 
-// Measures a frame with one work group a tile. The last to finish makes the frame's curve: a
-// kernel of its own would cost the host as much as mapping a 720p frame costs a large GPU.
-kernel void adapt(global const uchar *restrict source, Planes in, Colors colors,
-                  constant ReshapingCurve *curves, global const float *restrict family, Axes axes,
-                  global float2 *restrict segments, volatile global Tiles *tiles,
-                  global History *history, int fresh) {
-    local float4 shared[GROUP];
-    local int is_last;
-    const float4 own = measure(source, in, colors, curves, shared);
-    if (get_local_id(0) == 0) is_last = post(tiles, get_group_id(0), own);
-    barrier(CLK_LOCAL_MEM_FENCE);
-    if (!is_last) return;
+// One buffer, as each that a kernel takes makes its launch slower. `map` reads the segments.
+typedef struct {
+    float2 segments[NODES];
+    History history;
+    Tiles tiles;
+} Tone;
 
+// Makes the frame's curve from its tiles and the frames before it.
+INLINE void follow_scene(global const float *restrict family, Axes axes, global Tone *tone,
+                         int fresh, ON_CHIP Shared *shared) {
+    global History *history = &tone->history;
     const float2 before = fresh ? (float2)0.0f : history->stops;
     const float motion = fresh ? 0.0f : history->motion;
     float4 frame = 0.0f, change = 0.0f;
     SHARED_OUT(i, TILES * TILES) {
-        const float4 tile = collect(tiles, i);
+        const float4 tile = collect(&tone->tiles, i);
         const float brightness = tile.z > 0.0f ? tile.x / tile.z : 0.0f;
         const float rise = fresh ? 0.0f : brightness - history->brightness[i];
         history->brightness[i] = brightness;
@@ -194,13 +184,40 @@ kernel void adapt(global const uchar *restrict source, Planes in, Colors colors,
     if (!fading_in && moved.w > LARGEST_STEP) step *= LARGEST_STEP / moved.w;
 
     const float2 stops = cut ? measured : before + step;
-    write_segments(family, axes, place(stops, axes), segments);
+    write_segments(family, axes, place(stops, axes), tone->segments);
     if (get_local_id(0) == 0) {
-        tiles->count = 0;
+        tone->tiles.count = 0;
         history->stops = stops;
         // A cut is no motion, but one in every frame is.
         history->motion = cut ? fmin(change.x, motion + CUT / 4) : fmax(change.x, 0.8f * motion);
     }
 }
+
+// A work group's part in adapting to a frame: it measures one tile, and the last to finish makes
+// the curve. A launch for that would cost the host as much as a 720p frame costs a large GPU.
+INLINE void adapt_tile(int tile, global const uchar *restrict source, Planes in, Colors colors,
+                       constant ReshapingCurve *curves, global const float *restrict family,
+                       Axes axes, global Tone *tone, int fresh, ON_CHIP Shared *shared) {
+    const float4 own = measure(tile, source, in, colors, curves, shared);
+    if (get_local_id(0) == 0) shared->is_last = post(&tone->tiles, tile, own);
+    SYNC();
+    if (shared->is_last) follow_scene(family, axes, tone, fresh, shared);
+}
+
+// A frame that is scaled is measured by `scale`.
+#if !SCALES
+kernel void adapt(global const uchar *restrict source, Planes in, Colors colors,
+                  constant ReshapingCurve *curves, global const float *restrict family, Axes axes,
+                  global Tone *tone, int fresh) {
+    ON_CHIP Shared shared;
+    adapt_tile(get_group_id(1), source, in, colors, curves, family, axes, tone, fresh, &shared);
+}
+
+// The curve for a scene that the host knows. One work group.
+kernel void choose(global const float *restrict family, Axes axes, global Tone *tone,
+                   float2 stops) {
+    write_segments(family, axes, place(stops, axes), tone->segments);
+}
+#endif
 
 #endif

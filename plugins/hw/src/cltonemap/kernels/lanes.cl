@@ -16,12 +16,21 @@ typedef WIDE(ulong) ulongs;
 // A work item's block is two rows of RUN pixels: one vector for the even columns, one for the odd.
 #define RUN (2 * LANES)
 
-// Runs the block that follows for this work item's share of `count` rows. See `Processor::rows`.
+// Runs the block that follows for one share of `count` rows. See `Processor::shares`.
 #if CPU
-#define BAND_EDGE(side, count) (((int)get_global_id(1) + side) * (count) / BANDS)
-#define FOR_OWN_ROWS(n, count) for (int n = BAND_EDGE(0, count); n < BAND_EDGE(1, count); n++)
+#define FOR_ROWS(n, share, count) \
+    for (int n = (share) * (count) / BANDS; n < ((share) + 1) * (count) / BANDS; n++)
 #else
-#define FOR_OWN_ROWS(n, count) const int n = get_global_id(1);
+#define FOR_ROWS(n, share, count) const int n = (share);
+#endif
+
+// Memory that a work group shares, and the wait for what its other items wrote there.
+#if GROUP > 1
+#define ON_CHIP local
+#define SYNC() barrier(CLK_LOCAL_MEM_FENCE)
+#else
+#define ON_CHIP
+#define SYNC()
 #endif
 
 #define FOUR(each, n) each(n), each(n + 1), each(n + 2), each(n + 3)

@@ -242,7 +242,7 @@ void map_rows(global const uchar *restrict source, Planes in, Colors colors,
 kernel void map(global const uchar *restrict source, Planes in, Colors colors,
                 constant ReshapingCurve *curves, global const float2 *restrict segments,
                 global uchar *restrict target, Planes out) {
-    FOR_OWN_ROWS(pair, (in.of[0].height + 1) / 2) {
+    FOR_ROWS(pair, (int)get_global_id(1), (in.of[0].height + 1) / 2) {
         map_rows(source, in, colors, curves, segments, target, out, 2 * pair);
     }
 }

@@ -6,19 +6,17 @@ typedef struct { int starts, weights, taps; } Filter;
 typedef struct { Filter of[3]; } Filters;
 
 #if CPU
-typedef union { float samples[ROW]; floats vectors[ROW / LANES]; } Row;
+typedef union { float samples[ROW]; floats vectors[ROW / LANES]; } Line;
 #define ROW_VECTOR(sums) within(sums, 0.0f, 65535.0f)
-#define ON_CHIP
 #else
 // As floats, the widest rows would not fit into local memory.
-typedef union { ushort samples[ROW]; ushorts vectors[ROW / LANES]; } Row;
+typedef union { ushort samples[ROW]; ushorts vectors[ROW / LANES]; } Line;
 #define ROW_VECTOR(sums) CONVERT(nearest_code(sums, 65535.0f), ushort)
-#define ON_CHIP local
 #endif
 
 // RUN samples of `row`. `source` is the first of the filter's input rows.
 INLINE void down_run(global const uchar *source, Plane plane, Layout layout, int x,
-                     global const float *weights, int taps, bool inside, ON_CHIP Row *row) {
+                     global const float *weights, int taps, bool inside, ON_CHIP Line *row) {
     floats left = 0.0f, right = 0.0f;
     for (int i = 0; i < taps; i++, source += plane.stride) {
         left += weights[i] * load(source, plane, layout, x, 0, 1, inside);
@@ -29,7 +27,7 @@ INLINE void down_run(global const uchar *source, Plane plane, Layout layout, int
 }
 
 INLINE void down_columns(global const uchar *source, Plane plane, Layout layout,
-                         global const float *weights, int taps, ON_CHIP Row *row) {
+                         global const float *weights, int taps, ON_CHIP Line *row) {
     for (int x = RUN * get_local_id(0); x < plane.width; x += RUN * GROUP) {
         if (x + RUN <= plane.width) down_run(source, plane, layout, x, weights, taps, true, row);
         else down_run(source, plane, layout, x, weights, taps, false, row);
@@ -44,7 +42,7 @@ INLINE float16 fold(float16 a, float16 b) {
 
 // A CPU is slow to gather, so it loads eight neighbouring taps at once. The weights lie vector by
 // vector, then eight taps by eight, then lane by lane.
-INLINE floats along_row(const Row *row, global const int *start, global const float *weights,
+INLINE floats along_row(const Line *row, global const int *start, global const float *weights,
                         int taps, int x, int width) {
     typedef float8 ANYWHERE eight;
     global const float16 *group = (global const float16 *)(weights + x * taps);
@@ -59,7 +57,7 @@ INLINE floats along_row(const Row *row, global const int *start, global const fl
 }
 #else
 // The weights lie tap by tap, so that neighbouring work items read neighbouring ones.
-INLINE floats along_row(local const Row *row, global const int *start, global const float *weights,
+INLINE floats along_row(local const Line *row, global const int *start, global const float *weights,
                         int taps, int x, int width) {
     const ints first = *(global const ints *)start;
     global const floats *tap = (global const floats *)(weights + x);
@@ -75,11 +73,11 @@ INLINE floats along_row(local const Row *row, global const int *start, global co
 // Indexing by a variable would make a GPU copy the kernel's argument to slow memory.
 #define OWN(three) (component == 0 ? three.of[0] : component == 1 ? three.of[1] : three.of[2])
 
-kernel void scale(global const uchar *restrict source, Planes in, global uchar *restrict target,
-                  Planes out, Filters vertical, Filters horizontal,
-                  global const int *restrict starts, global const float *restrict weights) {
-    ON_CHIP Row row;
-    FOR_OWN_ROWS(n, out.of[0].height + 2 * out.of[1].height) {
+INLINE void scale_rows(int share, global const uchar *restrict source, Planes in,
+                       global uchar *restrict target, Planes out, Filters vertical,
+                       Filters horizontal, global const int *restrict starts,
+                       global const float *restrict weights, ON_CHIP Line *row) {
+    FOR_ROWS(n, share, out.of[0].height + 2 * out.of[1].height) {
         // The other two components take turns, as they often share their source's rows.
         const int later = n - out.of[0].height;
         const int component = later < 0 ? 0 : 1 + later % 2;
@@ -89,18 +87,41 @@ kernel void scale(global const uchar *restrict source, Planes in, global uchar *
 
         global const uchar *first = row_of(source, from, starts[down.starts + y]);
         global const float *own = weights + down.weights + y * down.taps;
-        if (component == 0) down_columns(first, from, IN_0, own, down.taps, &row);
-        else if (component == 1) down_columns(first, from, IN_1, own, down.taps, &row);
-        else down_columns(first, from, IN_2, own, down.taps, &row);
-#if GROUP > 1
-        barrier(CLK_LOCAL_MEM_FENCE);
-#endif
+        if (component == 0) down_columns(first, from, IN_0, own, down.taps, row);
+        else if (component == 1) down_columns(first, from, IN_1, own, down.taps, row);
+        else down_columns(first, from, IN_2, own, down.taps, row);
+        SYNC();
 
         for (int x = LANES * get_local_id(0); x < to.width; x += LANES * GROUP) {
             global const int *start = starts + along.starts + x;
             const floats sum =
-                along_row(&row, start, weights + along.weights, along.taps, x, to.width);
+                along_row(row, start, weights + along.weights, along.taps, x, to.width);
             store(target, to, y, 2 * x, 2, nearest_code(sum, 65535.0f));
         }
     }
 }
+
+#if TONE_MAP
+// The first work groups measure the source, and the others scale it meanwhile. That saves a launch,
+// and a GPU does not idle while one group makes the curve.
+kernel void scale(global const uchar *restrict source, Planes in, global uchar *restrict target,
+                  Planes out, Filters vertical, Filters horizontal,
+                  global const int *restrict starts, global const float *restrict weights,
+                  Colors colors, constant ReshapingCurve *curves,
+                  global const float *restrict family, Axes axes, global Tone *tone, int fresh) {
+    ON_CHIP union { Shared shared; Line row; } own;
+    const int group = get_group_id(1), share = group - TILES * TILES;
+    if (share < 0)
+        adapt_tile(group, source, in, colors, curves, family, axes, tone, fresh, &own.shared);
+    else
+        scale_rows(share, source, in, target, out, vertical, horizontal, starts, weights, &own.row);
+}
+#else
+kernel void scale(global const uchar *restrict source, Planes in, global uchar *restrict target,
+                  Planes out, Filters vertical, Filters horizontal,
+                  global const int *restrict starts, global const float *restrict weights) {
+    ON_CHIP Line row;
+    const int share = get_group_id(1);
+    scale_rows(share, source, in, target, out, vertical, horizontal, starts, weights, &row);
+}
+#endif
