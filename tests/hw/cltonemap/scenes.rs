@@ -218,6 +218,8 @@ fn a_gpu_is_within_one_code_of_the_cpu() {
         (PQ, ""),
         ("colorimetry=bt2100-hlg", ""),
         (PQ, "width=200"),
+        (PQ, "width=200,format=P010_10LE"),
+        (PQ, "width=500"),
         (PQ, "format=RGBA"),
     ] {
         let [mut cpu, mut gpu] =

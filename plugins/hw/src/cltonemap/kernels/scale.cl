@@ -5,14 +5,14 @@
 typedef struct { int starts, weights, taps; } Filter;
 typedef struct { Filter of[3]; } Filters;
 
+// As floats, the widest rows would not fit into a GPU's local memory. A CPU rounds them too: at the
+// edge of the gamut, the least difference in a sample can move the output by several codes.
 #if CPU
-typedef union { float samples[ROW]; floats vectors[ROW / LANES]; } Line;
-#define ROW_VECTOR(sums) within(sums, 0.0f, 65535.0f)
+#define SAMPLE_TYPE float
 #else
-// As floats, the widest rows would not fit into local memory.
-typedef union { ushort samples[ROW]; ushorts vectors[ROW / LANES]; } Line;
-#define ROW_VECTOR(sums) CONVERT(nearest_code(sums, 65535.0f), ushort)
+#define SAMPLE_TYPE ushort
 #endif
+typedef union { SAMPLE_TYPE samples[ROW]; WIDE(SAMPLE_TYPE) vectors[ROW / LANES]; } Line;
 
 // RUN samples of `row`. `source` is the first of the filter's input rows.
 INLINE void down_run(global const uchar *source, Plane plane, Layout layout, int x,
@@ -22,8 +22,8 @@ INLINE void down_run(global const uchar *source, Plane plane, Layout layout, int
         left += weights[i] * load(source, plane, layout, x, 0, 1, inside);
         right += weights[i] * load(source, plane, layout, x + LANES, 0, 1, inside);
     }
-    row->vectors[x / LANES] = ROW_VECTOR(left);
-    row->vectors[x / LANES + 1] = ROW_VECTOR(right);
+    row->vectors[x / LANES] = CONVERT(nearest_code(left, 65535.0f), SAMPLE_TYPE);
+    row->vectors[x / LANES + 1] = CONVERT(nearest_code(right, 65535.0f), SAMPLE_TYPE);
 }
 
 INLINE void down_columns(global const uchar *source, Plane plane, Layout layout,
