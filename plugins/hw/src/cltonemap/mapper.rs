@@ -78,7 +78,7 @@ impl Mapper {
             scaling_programs: Programs(Vec::new()),
             scaler: None,
             colors: Default::default(),
-            tone: Tone::new(processor.clone())?,
+            tone: Tone::new(processor.clone()),
             curves: DeviceCurves::new(&device)?,
             processor,
             device,
@@ -158,8 +158,8 @@ impl Mapper {
             None => None,
         };
         let adapting = adaptation.as_ref().map(|adaptation| {
-            let [family, axes, tone, fresh] = adaptation.arguments();
-            [arg(&source_colors), arg(&curves), family, axes, tone, fresh]
+            let [tone, axes, fresh] = adaptation.arguments();
+            [arg(&source_colors), arg(&curves), tone, axes, fresh]
         });
         if let Some(scaler) = &self.scaler {
             let reading = adapting.map(|_| Reading::new(&conversion, source));

@@ -29,12 +29,16 @@ struct Filter {
 
 /// All filters of a frame, as the kernels read them.
 #[derive(Default)]
-struct Tables {
-    starts: Vec<u32>,
-    weights: Vec<f32>,
-}
+struct Tables(Vec<u32>);
 
 impl Tables {
+    /// Adds `count` zeros, and gives their place. The kernel may load them as aligned vectors.
+    fn reserve(&mut self, count: usize) -> usize {
+        let start = self.0.len().next_multiple_of(16);
+        self.0.resize(start + count, 0);
+        start
+    }
+
     /// Adds a filter over `inputs` samples. Its weights lie `lanes` outputs at a time, within those
     /// `group` taps at a time, and within those output by output. Both are padded with zeros.
     fn add(
@@ -47,22 +51,15 @@ impl Tables {
     ) -> Filter {
         let longest = filter.iter().map(|taps| taps.weights.len()).max();
         let count = longest.unwrap_or(1).next_multiple_of(group);
-        // The kernel loads both as aligned vectors.
-        self.starts
-            .resize(self.starts.len().next_multiple_of(16), 0);
-        self.weights
-            .resize(self.weights.len().next_multiple_of(16), 0.0);
-        let (starts, weights) = (self.starts.len(), self.weights.len());
         let outputs = filter.len().next_multiple_of(lanes);
-        self.starts.resize(starts + outputs, 0);
-        self.weights.resize(weights + outputs * count, 0.0);
+        let (starts, weights) = (self.reserve(outputs), self.reserve(outputs * count));
         for (output, taps) in filter.iter().enumerate() {
             let start = taps.start.min((inputs as usize).saturating_sub(count));
-            self.starts[starts + output] = start as u32;
+            self.0[starts + output] = start as u32;
             let (vector, lane) = (output / lanes * lanes * count, output % lanes * group);
             for (weight, tap) in taps.weights.iter().zip(taps.start - start..) {
                 let at = vector + tap / group * group * lanes + lane + tap % group;
-                self.weights[weights + at] = (weight * gain) as f32;
+                self.0[weights + at] = ((weight * gain) as f32).to_bits();
             }
         }
         Filter {
@@ -145,8 +142,7 @@ pub struct Scaler {
     processor: Processor,
     vertical: [Filter; 3],
     horizontal: [Filter; 3],
-    starts: Table,
-    weights: Table,
+    tables: Table,
     /// Holds the result of the last run.
     pub scaled: Image,
     _memory: Buffer,
@@ -203,15 +199,14 @@ impl Scaler {
             job,
             vertical,
             horizontal,
-            starts: processor.table(&tables.starts)?,
-            weights: processor.table(&tables.weights)?,
+            tables: processor.table(&tables.0)?,
             scaled,
             _memory: memory,
             processor,
         })
     }
 
-    /// Enqueues the scaling. Given the last six arguments of `adapt`, it does that work too.
+    /// Enqueues the scaling. Given the last five arguments of `adapt`, it does that work too.
     ///
     /// # Safety
     ///
@@ -222,11 +217,11 @@ impl Scaler {
         queue: &mut CommandQueue,
         kernel: &mut Kernel,
         source: &Image,
-        adapting: Option<&[&[u8]; 6]>,
+        adapting: Option<&[&[u8]; 5]>,
     ) -> Result<()> {
         let rows = self.scaled.planes.iter().map(|plane| plane.size[1]);
         let groups = self.processor.shares(rows.sum()) + adapting.map_or(0, |_| Adaptation::GROUPS);
-        let (starts, weights) = (self.starts.handle(), self.weights.handle());
+        let tables = self.tables.handle();
         let arguments = [
             arg(&source.mem),
             arg(&source.planes),
@@ -234,8 +229,7 @@ impl Scaler {
             arg(&self.scaled.planes),
             arg(&self.vertical),
             arg(&self.horizontal),
-            arg(&starts),
-            arg(&weights),
+            arg(&tables),
         ];
         let arguments = [&arguments[..], adapting.map_or(&[], |rest| rest)].concat();
         // SAFETY: `new` sized the memory and the tables for these planes.

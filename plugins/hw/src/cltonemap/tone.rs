@@ -22,6 +22,8 @@ const FIRST_NODE: u32 = (127 - 14) * 32;
 const NODES: u32 = 22 * 32 + 1;
 /// A frame is measured in this many tiles each way.
 const TILES: usize = 16;
+/// The size of a `Tone` of `adapt.cl`: its segments, its history and its tiles.
+const STATE_WORDS: usize = 2 * NODES as usize + (4 + TILES * TILES) + (4 * TILES * TILES + 2);
 
 /// In nits, for a stream that says nothing plausible and is not measured.
 const USUAL_PEAK: f64 = 1000.0;
@@ -38,6 +40,7 @@ pub fn define(defines: &mut Defines) {
     defines.float("FIRST_LEVEL", node_level(0));
     defines.float("LAST_LEVEL", node_level(NODES - 2));
     defines.set("TILES", TILES);
+    defines.set("STATE_WORDS", STATE_WORDS);
 }
 
 /// Evenly spaced levels, in stops from white.
@@ -127,6 +130,7 @@ impl Choice {
         }
     }
 
+    /// Room for the kernels' state, which starts as zeros, and then the curves.
     fn table(&self) -> Vec<f32> {
         let ([peaks, averages], map) = (self.axes, self.tone_map);
         let scenes = peaks.levels().flat_map(|peak| {
@@ -135,9 +139,9 @@ impl Choice {
                 .map(move |average| Scene { peak, average })
         });
         let curves = scenes.map(|scene| map.curve.for_scene(scene, map.white, map.param));
-        curves
-            .flat_map(|curve| (0..NODES).map(move |node| curve(node_level(node)) as f32))
-            .collect()
+        let nodes =
+            curves.flat_map(|curve| (0..NODES).map(move |node| curve(node_level(node)) as f32));
+        std::iter::repeat_n(0.0, STATE_WORDS).chain(nodes).collect()
     }
 }
 
@@ -157,55 +161,43 @@ impl Kernels {
 
 /// What a kernel needs to adapt the curve to a frame, beside the frame and its colours.
 pub struct Adaptation {
-    family: Handle,
-    axes: [Axis; 2],
     tone: Handle,
+    axes: [Axis; 2],
     fresh: i32,
 }
 
 impl Adaptation {
     pub const GROUPS: usize = TILES * TILES;
 
-    pub fn arguments(&self) -> [&[u8]; 4] {
-        [
-            arg(&self.family),
-            arg(&self.axes),
-            arg(&self.tone),
-            arg(&self.fresh),
-        ]
+    pub fn arguments(&self) -> [&[u8]; 3] {
+        [arg(&self.tone), arg(&self.axes), arg(&self.fresh)]
     }
 }
 
 /// The curve on the device, and what it was chosen from.
 pub struct Tone {
     processor: Processor,
-    /// A `Tone` of `adapt.cl`.
-    state: Table,
     current: Option<(Choice, Table)>,
     /// Whether the next measurement starts a scene, whatever it shows.
     fresh: bool,
 }
 
 impl Tone {
-    pub fn new(processor: Processor) -> Result<Self> {
-        const SEGMENTS: usize = 2 * NODES as usize;
-        const HISTORY: usize = 4 + TILES * TILES;
-        const POSTED_TILES: usize = 4 * TILES * TILES + 2;
-        Ok(Self {
-            state: processor.table(&[0u32; SEGMENTS + HISTORY + POSTED_TILES])?,
+    pub fn new(processor: Processor) -> Self {
+        Self {
             processor,
             current: None,
             fresh: true,
-        })
+        }
     }
 
     pub fn forget_scene(&mut self) {
         self.fresh = true;
     }
 
-    /// The buffer that starts with the curve's segments.
+    /// The buffer that starts with the curve's segments, or 0 before the first update.
     pub fn segments(&self) -> Handle {
-        self.state.handle()
+        self.current.as_ref().map_or(0, |(_, table)| table.handle())
     }
 
     /// Enqueues what brings the curve up to date. If that takes the frame's measurement, it is left
@@ -224,21 +216,18 @@ impl Tone {
             }
             _ => self.processor.table(&choice.table())?,
         };
-        let (family, axes, tone) = (table.handle(), choice.axes, self.state.handle());
+        let (tone, axes) = (table.handle(), choice.axes);
         if let Some(stops) = choice.stops.filter(|_| is_new) {
-            let arguments = [arg(&family), arg(&axes), arg(&tone), arg(&stops)];
+            let arguments = [arg(&tone), arg(&axes), arg(&stops)];
             let grid = self.processor.groups(1);
-            // SAFETY: the table was made for these axes, and the state by the constants that the
-            // kernel was built with.
+            // SAFETY: the table was made for these axes, by the constants that the kernel has.
             unsafe { kernels.choose.launch(queue, grid, &arguments)? };
         }
         self.current = Some((choice, table));
         let fresh = i32::from(std::mem::take(&mut self.fresh) || is_new);
-        Ok(choice.stops.is_none().then_some(Adaptation {
-            family,
-            axes,
-            tone,
-            fresh,
-        }))
+        Ok(choice
+            .stops
+            .is_none()
+            .then_some(Adaptation { tone, axes, fresh }))
     }
 }

@@ -121,8 +121,8 @@ INLINE float curve_at(global const float *family, Axes axes, float2 place, int n
     return low + (high - low) * x;
 }
 
-INLINE void write_segments(global const float *family, Axes axes, float2 place,
-                           global float2 *segments) {
+INLINE void write_segments(global const float *restrict family, Axes axes, float2 place,
+                           global float2 *restrict segments) {
     SHARED_OUT(i, NODES - 1) {
         // The first segment runs down to black.
         const float from = i ? as_float((FIRST_NODE + i) << NODE_SHIFT) : 0.0f;
@@ -145,10 +145,16 @@ typedef struct {
     History history;
     Tiles tiles;
 } Tone;
+typedef char the_host_leaves_room[sizeof(Tone) == 4 * STATE_WORDS ? 1 : -1];
+
+// The host's table follows in that buffer.
+INLINE global const float *family_of(global Tone *tone) {
+    return (global const float *)(tone + 1);
+}
 
 // Makes the frame's curve from its tiles and the frames before it.
-INLINE void follow_scene(global const float *restrict family, Axes axes, global Tone *tone,
-                         int fresh, ON_CHIP Shared *shared) {
+INLINE void follow_scene(global Tone *tone, Axes axes, int fresh, ON_CHIP Shared *shared) {
+    global const float *family = family_of(tone);
     global History *history = &tone->history;
     const float2 before = fresh ? (float2)0.0f : history->stops;
     const float motion = fresh ? 0.0f : history->motion;
@@ -196,27 +202,25 @@ INLINE void follow_scene(global const float *restrict family, Axes axes, global 
 // A work group's part in adapting to a frame: it measures one tile, and the last to finish makes
 // the curve. A launch for that would cost the host as much as a 720p frame costs a large GPU.
 INLINE void adapt_tile(int tile, global const uchar *restrict source, Planes in, Colors colors,
-                       constant ReshapingCurve *curves, global const float *restrict family,
-                       Axes axes, global Tone *tone, int fresh, ON_CHIP Shared *shared) {
+                       constant ReshapingCurve *curves, global Tone *tone, Axes axes, int fresh,
+                       ON_CHIP Shared *shared) {
     const float4 own = measure(tile, source, in, colors, curves, shared);
     if (get_local_id(0) == 0) shared->is_last = post(&tone->tiles, tile, own);
     SYNC();
-    if (shared->is_last) follow_scene(family, axes, tone, fresh, shared);
+    if (shared->is_last) follow_scene(tone, axes, fresh, shared);
 }
 
 // A frame that is scaled is measured by `scale`.
 #if !SCALES
 kernel void adapt(global const uchar *restrict source, Planes in, Colors colors,
-                  constant ReshapingCurve *curves, global const float *restrict family, Axes axes,
-                  global Tone *tone, int fresh) {
+                  constant ReshapingCurve *curves, global Tone *tone, Axes axes, int fresh) {
     ON_CHIP Shared shared;
-    adapt_tile(get_group_id(1), source, in, colors, curves, family, axes, tone, fresh, &shared);
+    adapt_tile(get_group_id(1), source, in, colors, curves, tone, axes, fresh, &shared);
 }
 
 // The curve for a scene that the host knows. One work group.
-kernel void choose(global const float *restrict family, Axes axes, global Tone *tone,
-                   float2 stops) {
-    write_segments(family, axes, place(stops, axes), tone->segments);
+kernel void choose(global Tone *tone, Axes axes, float2 stops) {
+    write_segments(family_of(tone), axes, place(stops, axes), tone->segments);
 }
 #endif
 

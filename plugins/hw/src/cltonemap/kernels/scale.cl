@@ -2,6 +2,7 @@
 // columns, into a row of the source's width that never leaves the chip, and then along that.
 
 // One component's filter: for each output sample, the first input sample and `taps` weights.
+// Both lie in one buffer of tables, from these words on.
 typedef struct { int starts, weights, taps; } Filter;
 typedef struct { Filter of[3]; } Filters;
 
@@ -75,8 +76,8 @@ INLINE floats along_row(local const Line *row, global const int *start, global c
 
 INLINE void scale_rows(int share, global const uchar *restrict source, Planes in,
                        global uchar *restrict target, Planes out, Filters vertical,
-                       Filters horizontal, global const int *restrict starts,
-                       global const float *restrict weights, ON_CHIP Line *row) {
+                       Filters horizontal, global const int *restrict tables, ON_CHIP Line *row) {
+    global const float *weights = (global const float *)tables;
     FOR_ROWS(n, share, out.of[0].height + 2 * out.of[1].height) {
         // The other two components take turns, as they often share their source's rows.
         const int later = n - out.of[0].height;
@@ -85,7 +86,7 @@ INLINE void scale_rows(int share, global const uchar *restrict source, Planes in
         const Plane from = OWN(in), to = OWN(out);
         const Filter down = OWN(vertical), along = OWN(horizontal);
 
-        global const uchar *first = row_of(source, from, starts[down.starts + y]);
+        global const uchar *first = row_of(source, from, tables[down.starts + y]);
         global const float *own = weights + down.weights + y * down.taps;
         if (component == 0) down_columns(first, from, IN_0, own, down.taps, row);
         else if (component == 1) down_columns(first, from, IN_1, own, down.taps, row);
@@ -93,7 +94,7 @@ INLINE void scale_rows(int share, global const uchar *restrict source, Planes in
         SYNC();
 
         for (int x = LANES * get_local_id(0); x < to.width; x += LANES * GROUP) {
-            global const int *start = starts + along.starts + x;
+            global const int *start = tables + along.starts + x;
             const floats sum =
                 along_row(row, start, weights + along.weights, along.taps, x, to.width);
             store(target, to, y, 2 * x, 2, nearest_code(sum, 65535.0f));
@@ -106,22 +107,18 @@ INLINE void scale_rows(int share, global const uchar *restrict source, Planes in
 // and a GPU does not idle while one group makes the curve.
 kernel void scale(global const uchar *restrict source, Planes in, global uchar *restrict target,
                   Planes out, Filters vertical, Filters horizontal,
-                  global const int *restrict starts, global const float *restrict weights,
-                  Colors colors, constant ReshapingCurve *curves,
-                  global const float *restrict family, Axes axes, global Tone *tone, int fresh) {
+                  global const int *restrict tables, Colors colors, constant ReshapingCurve *curves,
+                  global Tone *tone, Axes axes, int fresh) {
     ON_CHIP union { Shared shared; Line row; } own;
     const int group = get_group_id(1), share = group - TILES * TILES;
-    if (share < 0)
-        adapt_tile(group, source, in, colors, curves, family, axes, tone, fresh, &own.shared);
-    else
-        scale_rows(share, source, in, target, out, vertical, horizontal, starts, weights, &own.row);
+    if (share < 0) adapt_tile(group, source, in, colors, curves, tone, axes, fresh, &own.shared);
+    else scale_rows(share, source, in, target, out, vertical, horizontal, tables, &own.row);
 }
 #else
 kernel void scale(global const uchar *restrict source, Planes in, global uchar *restrict target,
                   Planes out, Filters vertical, Filters horizontal,
-                  global const int *restrict starts, global const float *restrict weights) {
+                  global const int *restrict tables) {
     ON_CHIP Line row;
-    const int share = get_group_id(1);
-    scale_rows(share, source, in, target, out, vertical, horizontal, starts, weights, &row);
+    scale_rows(get_group_id(1), source, in, target, out, vertical, horizontal, tables, &row);
 }
 #endif
