@@ -86,7 +86,11 @@ impl HdrMeta {
     /// Reads the meta of `buffer`. One of the wrong type or size, or with impossible values,
     /// counts as none.
     pub fn from_buffer(buffer: &gst::BufferRef) -> Option<Self> {
-        let meta = CustomMeta::from_buffer(buffer, NAME).ok()?;
+        // `CustomMeta::from_buffer` takes a global lock, even for a buffer with no such meta.
+        let meta = buffer.iter_meta::<gst::Meta>().find_map(|meta| {
+            let custom = meta.try_as_custom_meta().cloned();
+            custom.filter(|meta| meta.has_name(NAME))
+        })?;
         let data = meta.structure().get::<glib::Bytes>(FIELD).ok()?;
         let finite = |word: &[u8; 4]| f32::from_ne_bytes(*word).is_finite();
         if !data.as_chunks().0.iter().all(finite) {
