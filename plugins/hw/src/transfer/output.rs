@@ -18,6 +18,7 @@ pub struct Output {
     info: VideoInfo,
     takes_strides: bool,
     takes_crop: bool,
+    has_had_a_copy: bool,
     upstream_pool: Option<gst::BufferPool>,
 }
 
@@ -30,6 +31,7 @@ impl Output {
             info: caps::video_info(caps)?,
             takes_strides: kind != MemoryKind::System,
             takes_crop: false,
+            has_had_a_copy: false,
             upstream_pool: None,
         })
     }
@@ -188,7 +190,7 @@ impl Engine {
     fn copy_out(
         &mut self,
         frame: &Frame,
-        output: &Output,
+        output: &mut Output,
         device: Option<Arc<Device>>,
         policy: Policy,
     ) -> Result<Frame> {
@@ -197,10 +199,21 @@ impl Engine {
             (None, Some(holder)) => Residence::Pinned(holder.clone()),
             (None, None) => Residence::Heap,
         };
-        let copy = match output.takes_strides {
-            true => self.allocate_like(frame, residence)?,
-            false => self.allocate_in(residence, output.info.size(), Layout::of(&output.info)?)?,
+        let is_first = !std::mem::replace(&mut output.has_had_a_copy, true);
+        let mut allocate = || match output.takes_strides {
+            true => self.allocate_like(frame, residence.clone()),
+            false => self.allocate_in(
+                residence.clone(),
+                output.info.size(),
+                Layout::of(&output.info)?,
+            ),
         };
+        let copy = allocate()?;
+        // A sink keeps its last frame, so the second needs other memory. Pinning that takes as long
+        // as a live frame's whole way, and is better done while the stream starts.
+        if is_first && matches!(residence, Residence::Pinned(_)) {
+            drop(allocate()?);
+        }
         if !policy.discard {
             self.copy(frame, &copy)?;
         }
