@@ -122,8 +122,7 @@ impl Mapper {
         Ok(())
     }
 
-    /// Launches at most two kernels a frame, as launches bound the rate of small frames: one that
-    /// measures and scales, and one that maps.
+    /// Launches bound the rate of small frames, so one kernel measures and scales, and one maps.
     ///
     /// # Safety
     ///

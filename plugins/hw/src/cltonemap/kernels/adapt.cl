@@ -43,8 +43,8 @@ INLINE float4 over_group(float4 own, ON_CHIP Shared *shared) {
 
 #define SHARED_OUT(i, count) for (int i = get_local_id(0); i < (count); i += GROUP)
 
-// One tile: the sum of brightness, how many samples are not black, how many there
-// are, and the highest level. The samples are the same whatever LANES is.
+// One tile: the sum of brightness, how many samples are not black, how many there are, and the
+// highest level. The samples are the same whatever LANES is.
 INLINE float4 measure(int tile, global const uchar *restrict source, Planes in, Colors colors,
                       constant ReshapingCurve *curves, ON_CHIP Shared *shared) {
     const int width = in.of[0].width, height = in.of[0].height;
