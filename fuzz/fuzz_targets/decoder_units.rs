@@ -2,4 +2,4 @@
 
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|data: &[u8]| gsthw::bitstream::units::fuzz::stream(data));
+libfuzzer_sys::fuzz_target!(|data: &[u8]| gst_hw_bitstream::units::fuzz::stream(data));

@@ -2,4 +2,4 @@
 
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|data: &[u8]| gsthw::hdr::fuzz::rpu_body(data));
+libfuzzer_sys::fuzz_target!(|data: &[u8]| gst_hw_bitstream::hdr::fuzz::rpu_body(data));

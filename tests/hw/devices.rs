@@ -5,11 +5,11 @@ use std::sync::{Arc, Barrier};
 
 use fastrand::Rng;
 use gst::prelude::*;
+use gst_hw_device::{DeviceSet, Family};
 use gst_hw_meta::Api;
 use gst_hw_meta::context::DEVICE_CONTEXT;
 use gst_hw_tests::{Picture, Pipeline, Suite, TestDevice, element_of, harness, stat};
 use gst_video::VideoFormat;
-use gsthw::device::{DeviceSet, Family};
 
 const SOURCE: &str = "videotestsrc ! video/x-raw,width=32,height=32";
 
@@ -157,7 +157,7 @@ fn two_pipelines_share_only_when_told_and_either_may_stop_first() {
 }
 
 fn a_device_named_on_one_element_becomes_the_pipelines() {
-    let last = gsthw::device::opencl::adapters()
+    let last = gst_hw_device::opencl::adapters()
         .unwrap()
         .pop()
         .unwrap()

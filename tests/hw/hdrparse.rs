@@ -8,9 +8,9 @@ use dolby_vision::utils::{add_start_code_emulation_prevention_3_byte, pq_to_nits
 use fastrand::Rng;
 use gst::prelude::*;
 use gst_check::Harness;
+use gst_hw_bitstream::hdr::fuzz;
 use gst_hw_meta::hdr::HdrMeta;
 use gst_hw_tests::{Pipeline, Suite, harness, rounds};
-use gsthw::hdr::fuzz;
 use hdr10plus::metadata::{Hdr10PlusMetadata, Hdr10PlusMetadataEncOpts};
 
 pub fn add(suite: &mut Suite) {

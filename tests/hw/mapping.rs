@@ -23,7 +23,7 @@ pub fn add(suite: &mut Suite) {
 
 /// The caps features through which `device`'s frames can be seen.
 fn views(device: &TestDevice) -> Vec<&'static str> {
-    let family = gsthw::device::DeviceSet::default()
+    let family = gst_hw_device::DeviceSet::default()
         .select(&device.selector)
         .unwrap();
     let apis = Api::ALL.into_iter().filter(|&api| family.supports(api));
@@ -71,7 +71,7 @@ fn downloaded(
 }
 
 fn writes_are_there_after_the_unmap_in_every_mode_and_direction(device: &TestDevice) {
-    let formats: Vec<_> = gsthw::memory::formats().collect();
+    let formats: Vec<_> = gst_hw_device::memory::formats().collect();
     let rng = &mut Rng::with_seed(10);
     let selector = &device.selector;
     for direction @ (_, to) in directions(device) {

@@ -41,7 +41,7 @@ pub fn routes(device: &TestDevice) -> Vec<String> {
             device.selector, device.api
         ),
     ];
-    if !device.is_cpu && gsthw::device::cuda::adapters().is_ok() {
+    if !device.is_cpu && gst_hw_device::cuda::adapters().is_ok() {
         let other = if device.api == Api::Cuda {
             Api::OpenCl
         } else {
@@ -58,7 +58,7 @@ pub fn routes(device: &TestDevice) -> Vec<String> {
 }
 
 fn any_format_size_stride_and_crop_comes_back_the_same(device: &TestDevice) {
-    let formats: Vec<_> = gsthw::memory::formats().collect();
+    let formats: Vec<_> = gst_hw_device::memory::formats().collect();
     for (route, chain) in (0..).zip(routes(device)) {
         let mut harness = bare_harness(&chain);
         for seed in (0..rounds(150)).map(|round| route << 32 | round) {
@@ -307,7 +307,7 @@ fn the_size_may_change_between_any_two_frames(device: &TestDevice) {
 }
 
 fn the_promised_formats_are_offered() {
-    let offered: Vec<_> = gsthw::memory::formats()
+    let offered: Vec<_> = gst_hw_device::memory::formats()
         .map(|format| format.to_string())
         .collect();
     let promised = "NV12 I420 YV12 P010_10LE P016_LE I420_10LE I420_12LE Y42B I422_10LE NV16 Y444 \

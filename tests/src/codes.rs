@@ -1,7 +1,7 @@
 //! Pictures as numbers.
 
+use gst_hw_color::Rgb;
 use gst_video::{VideoFormat, VideoFormatInfo};
-use gsthw::color::Rgb;
 
 use crate::Picture;
 

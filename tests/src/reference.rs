@@ -1,7 +1,7 @@
 //! What `cltonemap` should give, by the plugin's `f64` colour code.
 
-use gsthw::color::transfer::pq;
-use gsthw::color::{
+use gst_hw_color::transfer::pq;
+use gst_hw_color::{
     Coding, Conversion, Curve, Mode, Primaries, Rgb, Scene, Space, ToneMap, Transfer,
 };
 
@@ -51,5 +51,5 @@ pub fn conversion(from: Space, to: Space) -> Conversion<'static> {
 
 /// The HDR10 codes of light in nits.
 pub fn hdr10(light: Rgb) -> Rgb {
-    HDR10.coding.to_codes() * light.map(pq)
+    HDR10.coding.encode(light.map(pq))
 }

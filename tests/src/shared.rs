@@ -3,9 +3,9 @@
 use std::sync::{Arc, LazyLock};
 
 use gst::prelude::*;
+use gst_hw_device::{Binding, Device, cuda};
 use gst_hw_meta::Api;
 use gst_hw_meta::context::DEVICE_CONTEXT;
-use gsthw::device::{Binding, Device, cuda};
 
 struct Shared {
     context: gst::Context,

@@ -2,8 +2,8 @@
 
 use std::any::type_name;
 
+use gst_hw_device::{Adapter, cuda, opencl};
 use gst_hw_meta::Api;
-use gsthw::device::{Adapter, cuda, opencl};
 use libtest_mimic::{Arguments, Trial};
 
 #[derive(Debug, Clone)]
@@ -23,7 +23,7 @@ impl TestDevice {
             selector: adapter.selector(),
             api: adapter.api,
             is_cpu: adapter.is_cpu,
-            handle: adapter.handle,
+            handle: adapter.handle().0,
         };
         lists
             .into_iter()

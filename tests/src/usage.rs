@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use gsthw::device::cuda;
+use gst_hw_device::cuda;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Usage {

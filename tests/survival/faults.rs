@@ -58,8 +58,9 @@ fn play(chain: &str, failing: Option<usize>) -> (Outcome, bool) {
             .collect(),
     };
     // The fault is spent if it no longer strikes within as many calls as it was to wait.
-    let struck = failing
-        .is_some_and(|calls| (0..=calls).all(|_| gsthw::error::fault_point("probe").is_ok()));
+    let struck = failing.is_some_and(|calls| {
+        (0..=calls).all(|_| gst_hw_device::error::fault_point("probe").is_ok())
+    });
     fail::remove("driver-call");
     (outcome, struck)
 }

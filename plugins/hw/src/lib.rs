@@ -1,17 +1,9 @@
 //! The `hw` plugin: frames that stay on the GPU.
 //!
-//! Dependencies point one way: the elements, [`filter`], [`transfer`], [`memory`], [`device`].
-
-pub mod bitstream;
-pub mod color;
-pub mod device;
-pub mod error;
-pub mod filter;
-pub mod hdr;
-pub mod memory;
-pub mod transfer;
+//! Each element has a folder. The work behind them is in the crates under `libs/`.
 
 mod cltonemap;
+mod filter;
 mod hdrparse;
 mod hwdownload;
 mod hwmap;
@@ -21,7 +13,7 @@ mod hwupload;
 const AUTHORS: &str = "The gst-plugins-hw developers";
 
 fn plugin_init(plugin: &gst::Plugin) -> Result<(), glib::BoolError> {
-    memory::register();
+    gst_hw_device::memory::register();
     hwupload::register(plugin)?;
     hwdownload::register(plugin)?;
     hwmap::register(plugin)?;

@@ -1,10 +1,10 @@
 //! The kernel's colours against the `f64` reference.
 
 use fastrand::Rng;
+use gst_hw_color::transfer::nits;
+use gst_hw_color::{delta_e_itp, itp};
 use gst_hw_meta::Api;
 use gst_hw_meta::hdr::{HdrMeta, Piece, Reshaping, ReshapingCurve};
-use gsthw::color::transfer::nits;
-use gsthw::color::{delta_e_itp, itp};
 
 use super::*;
 
@@ -19,17 +19,23 @@ pub fn add(suite: &mut Suite) {
 
 const SIDE: u32 = 128;
 
-fn nicks<T: glib::value::ValueType + StaticType + for<'a> glib::value::FromValue<'a>>()
--> Vec<(String, T)> {
-    let class = glib::EnumClass::with_type(T::static_type()).unwrap();
-    let each = |value: &glib::EnumValue| {
-        (
-            value.nick().to_owned(),
-            value.to_value(&class).get::<T>().ok().unwrap(),
-        )
-    };
-    class.values().iter().map(each).collect()
-}
+const MODES: [(&str, Mode); 4] = [
+    ("intensity", Mode::Intensity),
+    ("luminance", Mode::Luminance),
+    ("max", Mode::Max),
+    ("rgb", Mode::Rgb),
+];
+const CURVES: [(&str, Curve); 9] = [
+    ("auto", Curve::Auto),
+    ("bt2390", Curve::Bt2390),
+    ("bt2446a", Curve::Bt2446a),
+    ("clip", Curve::Clip),
+    ("linear", Curve::Linear),
+    ("gamma", Curve::Gamma),
+    ("reinhard", Curve::Reinhard),
+    ("hable", Curve::Hable),
+    ("mobius", Curve::Mobius),
+];
 
 fn ramp() -> Codes {
     Codes::new(P010, (1024, 2), |x, _| [x.into(), 512.0, 512.0])
@@ -42,7 +48,9 @@ fn gamut(format: VideoFormat, space: Space) -> Codes {
         let (top, spread) = (rng.f64() * 1.05, rng.f64().powi(2) * 1.2);
         let mut signals = [top, top * (1.0 - spread * rng.f64()), top * (1.0 - spread)];
         rng.shuffle(&mut signals);
-        space.coding.to_codes() * signals.map(|signal| signal.clamp(0.0, 1.0))
+        space
+            .coding
+            .encode(signals.map(|signal| signal.clamp(0.0, 1.0)))
     })
 }
 
@@ -58,7 +66,7 @@ fn stripes(colors: &Codes, count: u32) -> Codes {
 fn error(conversion: &Conversion, input: &Codes, output: &Codes) -> f64 {
     let to = conversion.to;
     let seen = |codes: Rgb| {
-        let signals = to.coding.to_codes().inverse() * codes;
+        let signals = to.coding.decode(codes);
         itp(
             signals.map(|signal| 100.0 * to.transfer.decode(signal)),
             to.primaries,
@@ -112,11 +120,11 @@ fn every_curve_and_mode_matches_the_reference(device: &TestDevice) {
     let input = stripes(&gamut(VideoFormat::Y44410le, HDR10), 8000);
     let mut rig = Rig::new(device, PLAIN, "format=P010_10LE");
     let mut worst = 0.0f64;
-    for (mode_nick, mode) in nicks::<Mode>() {
-        for (curve_nick, curve) in nicks::<Curve>() {
+    for (mode_nick, mode) in MODES {
+        for (curve_nick, curve) in CURVES {
             for param in [None, Some(0.6)] {
-                rig.set("mode", &mode_nick);
-                rig.set("curve", &curve_nick);
+                rig.set("mode", mode_nick);
+                rig.set("curve", curve_nick);
                 rig.set("curve-param", param.unwrap_or(-1.0));
                 let mut reference = conversion(HDR10, SDR10);
                 reference.tone_map = reference.tone_map.map(|map| ToneMap {
@@ -136,11 +144,11 @@ fn every_curve_and_mode_matches_the_reference(device: &TestDevice) {
 
 fn greys_stay_neutral_and_in_order(device: &TestDevice) {
     let mut rig = Rig::new(device, "dither=none", "format=P010_10LE");
-    for (mode, _) in nicks::<Mode>() {
-        for (curve, _) in nicks::<Curve>() {
+    for (mode, _) in MODES {
+        for (curve, _) in CURVES {
             for (detect, peak) in [(true, 0), (false, 250), (false, 1000), (false, 10000)] {
-                rig.set("mode", &mode);
-                rig.set("curve", &curve);
+                rig.set("mode", mode);
+                rig.set("curve", curve);
                 rig.set("peak-detect", detect);
                 rig.set("peak", peak);
                 let output = rig.map(&ramp(), PQ);

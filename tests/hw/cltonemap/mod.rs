@@ -6,12 +6,12 @@ mod negotiation;
 mod scenes;
 
 use gst::prelude::*;
+use gst_hw_color::transfer::pq;
+use gst_hw_color::{Conversion, Curve, Mode, Primaries, Rgb, Scene, Space, ToneMap, Transfer};
 use gst_hw_tests::codes::{Codes, distance, grid};
 use gst_hw_tests::reference::{HDR10, SDR10, USUAL_SCENE, conversion, hdr10, with_depth};
 use gst_hw_tests::{Errors, Picture, Suite, TestDevice, bare_harness, element_of};
 use gst_video::{VideoFormat, VideoFormatInfo};
-use gsthw::color::transfer::pq;
-use gsthw::color::{Conversion, Curve, Mode, Primaries, Rgb, Scene, Space, ToneMap, Transfer};
 
 pub fn add(suite: &mut Suite) {
     accuracy::add(suite);

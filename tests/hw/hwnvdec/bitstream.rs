@@ -1,9 +1,9 @@
 //! What the bitstream reader makes of real encoders' streams. None of this needs a GPU.
 
 use fastrand::Rng;
+use gst_hw_bitstream::nal::Framing;
+use gst_hw_bitstream::units::{Codec, Order, Part, Reader, Role, Unit, fuzz};
 use gst_hw_tests::{Suite, rounds};
-use gsthw::bitstream::nal::Framing;
-use gsthw::bitstream::units::{Codec, Order, Part, Reader, Role, Unit, fuzz};
 
 use super::clips::generated;
 use super::fields::{Coding, synthesize};

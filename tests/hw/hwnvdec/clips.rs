@@ -7,7 +7,7 @@ use std::process::Command;
 use std::sync::Mutex;
 
 use gst::prelude::*;
-use gsthw::bitstream::nal::{self, Framing};
+use gst_hw_bitstream::nal::{self, Framing};
 
 const X264: &str = "-c:v libx264 -preset veryfast -crf 28";
 const X265: &str =

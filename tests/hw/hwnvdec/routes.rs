@@ -119,10 +119,14 @@ fn upstreams_elements_feed_us_and_we_them() {
         assert_no_host_copy(&pipeline, &["dec", "tone"]);
         if pipeline.by_name("dec").is_some() {
             let theirs = pipeline
-                .context(gsthw::device::gstcuda::CONTEXT_TYPE)
+                .context(gst_hw_device::gstcuda::CONTEXT_TYPE)
                 .unwrap();
-            let theirs = gsthw::device::gstcuda::Context::from_gst_context(&theirs).unwrap();
-            assert_eq!(pipeline.stat("dec", "context"), theirs.handle(), "{route}");
+            let theirs = gst_hw_device::gstcuda::Context::from_gst_context(&theirs).unwrap();
+            assert_eq!(
+                pipeline.stat("dec", "context"),
+                theirs.handle().0,
+                "{route}"
+            );
         }
     }
 }

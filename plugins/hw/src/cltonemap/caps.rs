@@ -7,8 +7,8 @@ use gst_video::{
 
 use super::picture::{self, Picture};
 use super::planes;
-use crate::memory;
-use crate::transfer::caps::raw;
+use gst_hw_device::memory;
+use gst_hw_device::transfer::caps::raw;
 
 /// What the kernel writes, in the order of how widely it plays.
 const OUTPUTS: [VideoFormat; 20] = {

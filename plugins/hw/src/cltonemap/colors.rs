@@ -2,7 +2,8 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::color::{Affine, Conversion, Matrix, Space, ToneMap};
+use glam::{DAffine3, DMat4, DVec3};
+use gst_hw_color::{Conversion, Space, ToneMap};
 
 /// The kernel's noise is a float from 1 to 2, made of a mask on random bits and of fixed bits.
 /// Its 64 levels stop short of both ends, so that a value that is a whole code stays that code.
@@ -24,24 +25,19 @@ pub struct Colors {
 }
 
 impl Colors {
-    fn new(conversion: &Conversion, stored_to_codes: Affine, dither: bool) -> Self {
-        let rows = |affine: Affine| {
-            [0, 1, 2].map(|row| {
-                let [a, b, c] = affine.matrix.0[row];
-                [a, b, c, affine.offset[row]].map(|x| x as f32)
-            })
-        };
+    fn new(conversion: &Conversion, stored_to_codes: DAffine3, dither: bool) -> Self {
+        let rows =
+            |affine: DAffine3| [0, 1, 2].map(|row| DMat4::from(affine).row(row).as_vec4().into());
         let mut to_signals = conversion.to_signals() * stored_to_codes;
         let mut to_codes = conversion.to.coding.to_codes();
         if !conversion.changes_light() {
-            to_codes = to_codes * to_signals;
+            to_codes *= to_signals;
         }
-        to_codes.offset = to_codes.offset.map(|offset| offset - 1.5);
+        to_codes.translation -= 1.5;
         let mut neutral = 0.0;
         if conversion.is_from_ycbcr() {
-            neutral =
-                f64::from(1 << (conversion.from.coding.depth - 1)) / stored_to_codes.matrix.0[0][0];
-            to_signals.offset = to_signals * [0.0, neutral, neutral];
+            neutral = f64::from(1 << (conversion.from.coding.depth - 1)) / stored_to_codes.x_axis.x;
+            to_signals.translation = to_signals.transform_point3(DVec3::new(0.0, neutral, neutral));
         }
         Self {
             to_signals: rows(to_signals),
@@ -50,10 +46,10 @@ impl Colors {
                 .map(Conversion::after_reshaping)
                 .map(rows)
                 .unwrap_or_default(),
-            to_output_light: rows(conversion.to_output_light().into()),
+            to_output_light: rows(DAffine3::from_mat3(conversion.to_output_light())),
             to_codes: rows(to_codes),
-            scene_luminance: conversion.from.primaries.luminance().map(|x| x as f32),
-            level_weights: conversion.level_weights().map(|x| x as f32),
+            scene_luminance: conversion.from.primaries.luminance().as_vec3().into(),
+            level_weights: conversion.level_weights().as_vec3().into(),
             neutral: neutral as f32,
             noise: if dither { NOISE } else { NO_NOISE },
         }
@@ -66,8 +62,8 @@ struct Inputs {
     spaces: [Space; 2],
     tone_map: Option<ToneMap>,
     /// What follows the reshaping's curves, which change far more often.
-    reshaping: Option<(Affine, Matrix)>,
-    stored_to_codes: Affine,
+    reshaping: Option<(DAffine3, [[f32; 3]; 3])>,
+    stored_to_codes: DAffine3,
     dither: bool,
 }
 
@@ -80,7 +76,7 @@ impl LatestColors {
     pub fn get(
         &mut self,
         conversion: &Conversion,
-        stored_to_codes: Affine,
+        stored_to_codes: DAffine3,
         dither: bool,
     ) -> Colors {
         let Conversion {
@@ -92,7 +88,7 @@ impl LatestColors {
         let inputs = Inputs {
             spaces: [from, to],
             tone_map,
-            reshaping: reshaping.map(|r| (Conversion::after_reshaping(r), r.to_cones.into())),
+            reshaping: reshaping.map(|r| (Conversion::after_reshaping(r), r.to_cones)),
             stored_to_codes,
             dither,
         };

@@ -13,10 +13,10 @@ use super::caps;
 use super::mapper::{Mapper, Request};
 use super::picture::{self, Picture};
 use super::settings::Settings;
-use crate::device::Api;
-use crate::error::{Error, Result};
 use crate::filter::{self, Filter, FilterImpl, Stage};
-use crate::transfer::{self, Engine, Frame, MemoryKind};
+use gst_hw_device::Api;
+use gst_hw_device::error::{Error, Result};
+use gst_hw_device::transfer::{self, Engine, Frame, MemoryKind};
 
 static CAT: LazyLock<gst::DebugCategory> = LazyLock::new(|| {
     gst::DebugCategory::new(

@@ -8,9 +8,8 @@ use cl3::kernel::set_kernel_arg;
 use opencl3::memory::{Buffer, CL_MEM_COPY_HOST_PTR, CL_MEM_READ_WRITE, ClMem};
 use opencl3::program::Program;
 
-use crate::device::Handle;
-use crate::device::opencl::{CommandQueue, Context, cl};
-use crate::error::Result;
+use gst_hw_device::error::Result;
+use gst_hw_device::opencl::{CommandQueue, Context, cl};
 
 /// The source text that a program is specialised with.
 #[derive(Default)]
@@ -143,8 +142,8 @@ impl Processor {
 pub struct Table(Buffer<u8>);
 
 impl Table {
-    pub fn handle(&self) -> Handle {
-        self.0.get() as Handle
+    pub fn handle(&self) -> u64 {
+        self.0.get() as u64
     }
 }
 
@@ -156,7 +155,7 @@ pub struct Kernel {
     ends_frame: bool,
 }
 
-/// The bytes of a kernel's argument. That of a buffer is its [`Handle`], or 0 for none.
+/// The bytes of a kernel's argument. That of a buffer is its handle, or 0 for none.
 pub use bytemuck::bytes_of as arg;
 
 impl Kernel {

@@ -14,12 +14,12 @@ use super::scale::{self, Scaler};
 use super::settings::Settings;
 use super::tone::{Adaptation, Choice, Tone};
 use super::variant::{Kernels, Variant};
-use crate::color::Conversion;
-use crate::device::Device;
-use crate::device::opencl::{self, CommandQueue};
-use crate::error::Result;
-use crate::memory::Access;
-use crate::transfer::{Engine, Frame};
+use gst_hw_color::Conversion;
+use gst_hw_device::Device;
+use gst_hw_device::error::Result;
+use gst_hw_device::memory::Access;
+use gst_hw_device::opencl::{self, CommandQueue};
+use gst_hw_device::transfer::{Engine, Frame};
 
 /// What is to be done with one frame.
 pub struct Request {
@@ -96,12 +96,12 @@ impl Mapper {
         let mut work = engine.work(&self.device)?;
         let source = Image::of(
             &frame,
-            work.buffer(&frame.block, Access::Read)?,
+            work.buffer(frame.block(), Access::Read)?,
             input.siting,
         );
         let target = Image::of(
             &result,
-            work.buffer(&result.block, Access::Write)?,
+            work.buffer(result.block(), Access::Write)?,
             output.siting,
         );
         let queue: &mut CommandQueue = work.native_queue().expect("the device is OpenCL's");

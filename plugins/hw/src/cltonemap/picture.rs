@@ -8,7 +8,7 @@ use gst_video::{
     VideoTransferFunction,
 };
 
-use crate::color::{Coding, Primaries, Space, Transfer};
+use gst_hw_color::{Coding, Primaries, Space, Transfer};
 
 /// Whether chroma lies on the first of its two columns and rows, rather than between them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

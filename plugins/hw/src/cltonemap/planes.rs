@@ -7,9 +7,9 @@ use bytemuck::{Pod, Zeroable};
 use gst_video::{VideoFormat, VideoFormatInfo};
 
 use super::picture::Siting;
-use crate::color::{Affine, Matrix};
-use crate::device::Handle;
-use crate::transfer::Frame;
+use glam::{DAffine3, DMat3, DVec3};
+use gst_hw_device::MemoryHandle;
+use gst_hw_device::transfer::Frame;
 
 /// How one component is stored. Kernels are built for it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,7 +45,7 @@ pub struct Plane {
 /// The visible part of a frame.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Image {
-    pub mem: Handle,
+    pub mem: u64,
     pub layouts: [Layout; 3],
     pub planes: [Plane; 3],
     /// Where the first chroma sample lies, across and down, in pixels from the first pixel.
@@ -69,12 +69,12 @@ pub fn is_readable(format: VideoFormat) -> bool {
 
 impl Image {
     /// Grey stands in for all three components.
-    pub fn of(frame: &Frame, mem: Handle, siting: Siting) -> Self {
+    pub fn of(frame: &Frame, mem: MemoryHandle, siting: Siting) -> Self {
         let (info, crop) = (
-            VideoFormatInfo::from_format(frame.layout.format),
-            frame.crop,
+            VideoFormatInfo::from_format(frame.layout().format),
+            frame.crop(),
         );
-        let component = |c: usize| match frame.layout.format {
+        let component = |c: usize| match frame.layout().format {
             _ if info.is_gray() => 0,
             // GStreamer describes it as if it were UYVY.
             VideoFormat::Vyuy => [0, 2, 1][c],
@@ -88,7 +88,7 @@ impl Image {
             half: [info.w_sub()[c] > 0, info.h_sub()[c] > 0],
         });
         let planes = from_fn(component).map(|c| {
-            let plane = frame.layout.planes[info.plane()[c] as usize];
+            let plane = frame.layout().planes[info.plane()[c] as usize];
             let span = |start: u32, size: u32, shift: u32| {
                 (
                     start >> shift,
@@ -109,7 +109,7 @@ impl Image {
             false => 0.0,
         };
         Self {
-            mem,
+            mem: mem.0,
             layouts,
             planes,
             chroma_origin: [
@@ -160,15 +160,15 @@ impl Image {
     }
 
     /// From the stored numbers to the codes of a picture in `format`.
-    pub fn to_codes(self, format: &VideoFormatInfo) -> Affine {
+    pub fn to_codes(self, format: &VideoFormatInfo) -> DAffine3 {
         let scale = 1.0 / f64::from(1 << self.shift);
         if !format.is_gray() {
-            return Affine::scaling(scale);
+            return DAffine3::from_scale(DVec3::splat(scale));
         }
         let neutral = f64::from(1 << (format.depth()[0] - 1));
-        Affine {
-            matrix: Matrix::diagonal([scale, 0.0, 0.0]),
-            offset: [0.0, neutral, neutral],
-        }
+        DAffine3::from_mat3_translation(
+            DMat3::from_diagonal(DVec3::X * scale),
+            DVec3::new(0.0, neutral, neutral),
+        )
     }
 }

@@ -3,7 +3,7 @@
 use super::kernel::Defines;
 use super::planes::{Image, Layout};
 use super::{reshaping, tone};
-use crate::color::{Conversion, Mode, Transfer, fit};
+use gst_hw_color::{Conversion, Mode, Transfer, fit};
 
 /// How a kernel gets from an image's samples to light, and to the level that the curve acts on.
 #[derive(Clone, PartialEq)]

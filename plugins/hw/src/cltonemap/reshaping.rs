@@ -6,9 +6,9 @@ use cl3::command_queue::enqueue_write_buffer;
 use gst_hw_meta::hdr::{Reshaping, ReshapingCurve};
 use opencl3::types::CL_NON_BLOCKING;
 
-use crate::device::opencl::CommandQueue;
-use crate::device::{Buffer, Device, Fence, Handle, Queue};
-use crate::error::Result;
+use gst_hw_device::error::Result;
+use gst_hw_device::opencl::CommandQueue;
+use gst_hw_device::{Buffer, Device, Fence, Queue};
 
 type Curves = [ReshapingCurve; 3];
 
@@ -33,8 +33,8 @@ impl DeviceCurves {
     }
 
     /// A buffer that holds `curves` for the commands that are enqueued next.
-    pub fn holding(&mut self, queue: &mut CommandQueue, curves: &Curves) -> Result<Handle> {
-        let handle = self.buffer.handle;
+    pub fn holding(&mut self, queue: &mut CommandQueue, curves: &Curves) -> Result<u64> {
+        let handle = self.buffer.handle().0;
         if self.sent.back().is_some_and(|(held, _)| **held == *curves) {
             return Ok(handle);
         }

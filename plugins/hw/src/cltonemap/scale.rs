@@ -9,9 +9,9 @@ use super::planes::{Image, Layout};
 use super::reading::{self, Reading};
 use super::resample::{self, Samples, Taps};
 use super::tone::Adaptation;
-use crate::device::opencl::CommandQueue;
-use crate::device::{Buffer, Device};
-use crate::error::Result;
+use gst_hw_device::error::Result;
+use gst_hw_device::opencl::CommandQueue;
+use gst_hw_device::{Buffer, Device};
 
 /// A CPU takes this many taps along a row at a time.
 const CPU_TAP_GROUP: usize = 8;
@@ -159,7 +159,7 @@ impl Scaler {
             from_fn(|c| target.layouts[grid(c)].half),
         );
         let memory = device.allocate(size)?;
-        scaled.mem = memory.handle;
+        scaled.mem = memory.handle().0;
         scaled.chroma_origin = if is_half {
             target.chroma_origin
         } else {

@@ -2,11 +2,53 @@
 
 use gst::prelude::*;
 
-use crate::color::transfer::PQ_PEAK;
-use crate::color::{Curve, Mode, ToneMap};
+use gst_hw_color::transfer::PQ_PEAK;
+use gst_hw_color::{Curve, Mode, ToneMap};
 
 /// The tone curves' tables reach from this white to PQ's peak.
 const MIN_TARGET_PEAK: f64 = 48.0;
+
+/// Declares the GType of an enum that a library crate owns, and the conversions between the two.
+macro_rules! property_enum {
+    ($property:ident for $plain:ident as $name:tt { $($variant:ident $nick:tt $text:tt,)* }) => {
+        #[derive(Clone, Copy, glib::Enum)]
+        #[enum_type(name = $name)]
+        enum $property {
+            $(#[enum_value(name = $text, nick = $nick)] $variant,)*
+        }
+
+        impl From<$plain> for $property {
+            fn from(value: $plain) -> Self {
+                match value { $($plain::$variant => Self::$variant,)* }
+            }
+        }
+
+        impl From<$property> for $plain {
+            fn from(value: $property) -> Self {
+                match value { $($property::$variant => Self::$variant,)* }
+            }
+        }
+    };
+}
+
+property_enum!(CurveProperty for Curve as "GstHwToneCurve" {
+    Auto "auto" "Adapts to the scene's peak and average",
+    Bt2390 "bt2390" "The EETF of ITU-R BT.2390: exact below its knee",
+    Bt2446a "bt2446a" "The curve of ITU-R BT.2446, method A",
+    Clip "clip" "Cuts off at white; curve-param is a gain (1)",
+    Linear "linear" "Scales the peak to white; curve-param is a gain (1)",
+    Gamma "gamma" "A power law; curve-param is its gamma (1.8)",
+    Reinhard "reinhard" "Reinhard's curve; curve-param is its contrast (0.5)",
+    Hable "hable" "Hable's filmic curve",
+    Mobius "mobius" "Exact below curve-param (0.3), smooth above",
+});
+
+property_enum!(ModeProperty for Mode as "GstHwToneMode" {
+    Intensity "intensity" "Perceived intensity: keeps hue and balances colours",
+    Luminance "luminance" "Luminance: keeps hue",
+    Max "max" "The largest channel: keeps hue and saturation, but is darker",
+    Rgb "rgb" "Each channel: bright colours fade and shift, as on film",
+});
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, glib::Enum)]
 #[enum_type(name = "GstHwDither")]
@@ -49,7 +91,7 @@ impl Settings {
     pub fn properties() -> Vec<glib::ParamSpec> {
         let defaults = Self::default();
         vec![
-            glib::ParamSpecEnum::builder::<Curve>("curve")
+            glib::ParamSpecEnum::builder_with_default("curve", CurveProperty::Auto)
                 .nick("Curve")
                 .blurb("How HDR's range of light is fitted into SDR's")
                 .mutable_playing()
@@ -62,7 +104,7 @@ impl Settings {
                 .default_value(-1.0)
                 .mutable_playing()
                 .build(),
-            glib::ParamSpecEnum::builder::<Mode>("mode")
+            glib::ParamSpecEnum::builder_with_default("mode", ModeProperty::Intensity)
                 .nick("Mode")
                 .blurb("What the curve acts on")
                 .mutable_playing()
@@ -100,9 +142,9 @@ impl Settings {
         const TYPE: &str = "GObject checks the type";
         let number = || value.get::<f64>().expect(TYPE);
         match name {
-            "curve" => self.tone_map.curve = value.get().expect(TYPE),
+            "curve" => self.tone_map.curve = value.get::<CurveProperty>().expect(TYPE).into(),
             "curve-param" => self.tone_map.param = Some(number()).filter(|&param| param >= 0.0),
-            "mode" => self.tone_map.mode = value.get().expect(TYPE),
+            "mode" => self.tone_map.mode = value.get::<ModeProperty>().expect(TYPE).into(),
             "peak" => self.peak = Some(number()).filter(|&peak| peak > 0.0),
             "target-peak" => self.tone_map.white = number(),
             "peak-detect" => self.peak_detect = value.get().expect(TYPE),
@@ -113,9 +155,9 @@ impl Settings {
 
     pub fn get(&self, name: &str) -> glib::Value {
         match name {
-            "curve" => self.tone_map.curve.to_value(),
+            "curve" => CurveProperty::from(self.tone_map.curve).to_value(),
             "curve-param" => self.tone_map.param.unwrap_or(-1.0).to_value(),
-            "mode" => self.tone_map.mode.to_value(),
+            "mode" => ModeProperty::from(self.tone_map.mode).to_value(),
             "peak" => self.peak.unwrap_or(0.0).to_value(),
             "target-peak" => self.tone_map.white.to_value(),
             "peak-detect" => self.peak_detect.to_value(),

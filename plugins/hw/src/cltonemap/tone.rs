@@ -10,11 +10,10 @@ use opencl3::program::Program;
 
 use super::kernel::{Defines, Kernel, Processor, Table, arg};
 use super::settings::Settings;
-use crate::color::transfer::PQ_PEAK;
-use crate::color::{Scene, ToneMap};
-use crate::device::Handle;
-use crate::device::opencl::CommandQueue;
-use crate::error::Result;
+use gst_hw_color::transfer::PQ_PEAK;
+use gst_hw_color::{Scene, ToneMap};
+use gst_hw_device::error::Result;
+use gst_hw_device::opencl::CommandQueue;
 
 /// A curve's nodes are the floats whose low bits are zero: 32 to each doubling, from 2^-14 to 2^8.
 const NODE_SHIFT: u32 = 18;
@@ -161,7 +160,7 @@ impl Kernels {
 
 /// What a kernel needs to adapt the curve to a frame, beside the frame and its colours.
 pub struct Adaptation {
-    tone: Handle,
+    tone: u64,
     axes: [Axis; 2],
     fresh: i32,
 }
@@ -196,7 +195,7 @@ impl Tone {
     }
 
     /// The buffer that starts with the curve's segments, or 0 before the first update.
-    pub fn segments(&self) -> Handle {
+    pub fn segments(&self) -> u64 {
         self.current.as_ref().map_or(0, |(_, table)| table.handle())
     }
 

@@ -4,8 +4,8 @@ use super::kernel::{Defines, Kernel, Processor};
 use super::planes::{Image, Layout};
 use super::reading::Reading;
 use super::tone;
-use crate::color::{self, Conversion, Transfer, fit};
-use crate::error::Result;
+use gst_hw_color::{self as color, Conversion, Transfer, fit};
+use gst_hw_device::error::Result;
 
 /// All that a program depends on. Numbers that vary freely are in `Colors`, so that a few
 /// programs cover all streams, and the drivers' caches have them.

@@ -13,10 +13,10 @@ use parking_lot::Mutex;
 use super::Stage;
 use super::running::Running;
 use super::stream::Negotiated;
-use crate::device::{self, Api, gstcuda};
-use crate::error::Result;
-use crate::memory::{PinnedBufferPool, Stats};
-use crate::transfer::{MemoryKind, Output, caps};
+use gst_hw_device::error::Result;
+use gst_hw_device::memory::{PinnedBufferPool, Stats};
+use gst_hw_device::transfer::{MemoryKind, Output, caps};
+use gst_hw_device::{self as device, Api, gstcuda};
 
 #[repr(C)]
 pub struct Class {

@@ -12,9 +12,9 @@ use gst::prelude::*;
 use gst::subclass::prelude::*;
 use gst_base::subclass::prelude::*;
 
-use crate::device::Api;
-use crate::error::Result;
-use crate::transfer::{Engine, Frame, MemoryKind, Policy, caps};
+use gst_hw_device::Api;
+use gst_hw_device::error::Result;
+use gst_hw_device::transfer::{Engine, Frame, MemoryKind, Policy, caps};
 
 glib::wrapper! {
     pub struct Filter(ObjectSubclass<imp::Filter>) @extends gst_base::BaseTransform, gst::Element, gst::Object;

@@ -10,9 +10,9 @@ use std::thread::JoinHandle;
 use gst::prelude::*;
 use parking_lot::{Condvar, Mutex};
 
-use crate::error::{Error, Result};
-use crate::memory::Block;
-use crate::transfer::Delivery;
+use gst_hw_device::error::{Error, Result};
+use gst_hw_device::memory::Block;
+use gst_hw_device::transfer::Delivery;
 
 /// One frame each in the upload, the kernel and the download, and one being pushed.
 const IN_FLIGHT: usize = 4;

@@ -8,10 +8,10 @@ use parking_lot::Mutex;
 use super::outlet::Outlet;
 use super::stream::{Negotiated, Stream};
 use super::{Filter, Stage};
-use crate::device::{Binding, Device};
-use crate::error::{self, Result};
-use crate::memory::Stats;
-use crate::transfer::{Delivery, Engine, Output};
+use gst_hw_device::error::{self, Result};
+use gst_hw_device::memory::Stats;
+use gst_hw_device::transfer::{Delivery, Engine, Output};
+use gst_hw_device::{Binding, Device};
 
 pub struct Running {
     pub outlet: Outlet,

@@ -8,10 +8,10 @@ use gst_video::{VideoCropMeta, VideoInfo};
 
 use super::Stage;
 use super::outlet::Pending;
-use crate::device::{Device, Fence};
-use crate::error::Result;
-use crate::memory::Access;
-use crate::transfer::{Engine, Output};
+use gst_hw_device::error::Result;
+use gst_hw_device::memory::Access;
+use gst_hw_device::transfer::{Engine, Output};
+use gst_hw_device::{Device, Fence};
 
 /// How many pushed device frames may still be unfinished.
 const MAX_UNFINISHED: usize = 8;
@@ -71,11 +71,11 @@ impl Stream {
             false => Access::Read,
         };
         let frame = engine.receive(&buffer, input, access)?;
-        let (block, holder) = (frame.block.clone(), frame.holder().cloned());
+        let (block, holder) = (frame.block().clone(), frame.holder().cloned());
 
         let frame = stage.process(engine, frame, &buffer)?;
-        let is_new = !Arc::ptr_eq(&frame.block, &block);
-        let computed_on = frame.device.clone().filter(|_| is_new);
+        let is_new = !Arc::ptr_eq(frame.block(), &block);
+        let computed_on = frame.device().cloned().filter(|_| is_new);
         let delivery = engine.deliver(frame, header, output, policy)?;
         if let Some(device) = computed_on.or(delivery.device.clone()).or(holder) {
             engine.stats().set_device(&device);

@@ -4,9 +4,9 @@ use gst::subclass::prelude::*;
 use gst_base::subclass::BaseTransformMode;
 use gst_base::subclass::prelude::*;
 
-use crate::device::Api;
 use crate::filter::{self, Filter, FilterImpl, Stage};
-use crate::transfer::{Copying, MemoryKind, Policy};
+use gst_hw_device::Api;
+use gst_hw_device::transfer::{Copying, MemoryKind, Policy};
 
 static CAT: LazyLock<gst::DebugCategory> = LazyLock::new(|| {
     gst::DebugCategory::new(

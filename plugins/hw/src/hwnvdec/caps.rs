@@ -5,10 +5,10 @@ use std::fmt;
 use gst_video::{VideoColorimetry, VideoFormat, VideoInfo, VideoInterlaceMode};
 
 use super::session::Format;
-use crate::bitstream::units::Codec;
-use crate::device::Api;
-use crate::error::{Error, Result};
-use crate::transfer::{MemoryKind, caps};
+use gst_hw_bitstream::units::Codec;
+use gst_hw_device::Api;
+use gst_hw_device::error::{Error, Result};
+use gst_hw_device::transfer::{MemoryKind, caps};
 
 /// Each buffer must be one whole picture, which for some formats only a parser ensures.
 const SINK: &str = "

@@ -12,9 +12,9 @@ use gst_video::{VideoBufferFlags, VideoCodecFrame, VideoCodecFrameFlags};
 use super::session::{Format, FrameId, Integrity, Outcome, Picture};
 use super::stream::{Input, Shared, Ticket};
 use super::{CAT, HwNvDec, caps};
-use crate::device::gstcuda;
-use crate::error::{Error, Result};
-use crate::transfer::{self, Delivery, MemoryKind, Output, Policy};
+use gst_hw_device::error::{Error, Result};
+use gst_hw_device::gstcuda;
+use gst_hw_device::transfer::{self, Delivery, MemoryKind, Output, Policy};
 
 /// Frames whose downloads run while downstream works on the oldest.
 const IN_FLIGHT: usize = 3;

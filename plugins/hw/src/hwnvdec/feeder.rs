@@ -1,8 +1,8 @@
 //! Gives a session only what it can decode.
 
 use super::session::{FrameId, Outcome, Packet, Session, Track};
-use crate::bitstream::units::{Part, Role, Unit};
-use crate::error::Result;
+use gst_hw_bitstream::units::{Part, Role, Unit};
+use gst_hw_device::error::Result;
 
 /// Which pictures the session has.
 #[derive(Clone, Copy, PartialEq, Eq)]

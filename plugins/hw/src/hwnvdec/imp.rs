@@ -14,10 +14,10 @@ use super::nvcuvid::Nvdec;
 use super::session::Gpu;
 use super::settings::Settings;
 use super::stream::{Input, Stream};
-use crate::device::{self, Binding};
-use crate::error::{self, Result};
-use crate::memory::Stats;
-use crate::transfer;
+use gst_hw_device::error::{self, Result};
+use gst_hw_device::memory::Stats;
+use gst_hw_device::transfer;
+use gst_hw_device::{self as device, Binding};
 
 type Flow = Result<gst::FlowSuccess, gst::FlowError>;
 

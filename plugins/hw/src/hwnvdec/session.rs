@@ -5,10 +5,10 @@ use std::sync::Arc;
 use super::budget::Budget;
 use super::caps::Needs;
 use super::scheduler::Weight;
-use crate::bitstream::units::{Malformed, Unit};
-use crate::error::Result;
-use crate::memory::Stats;
-use crate::transfer::Frame;
+use gst_hw_bitstream::units::{Malformed, Unit};
+use gst_hw_device::error::Result;
+use gst_hw_device::memory::Stats;
+use gst_hw_device::transfer::Frame;
 
 /// The base class's number for an input buffer.
 pub type FrameId = u32;
@@ -85,7 +85,7 @@ impl Outcome {
 impl Weight for Outcome {
     fn bytes(&self) -> u64 {
         match self {
-            Self::Picture(_, picture) => picture.frame.block.size() as u64,
+            Self::Picture(_, picture) => picture.frame.block().size() as u64,
             Self::Nothing(_) | Self::Damaged(..) => 0,
         }
     }

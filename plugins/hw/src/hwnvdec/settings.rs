@@ -4,8 +4,8 @@ use gst::SegmentFlags;
 use gst::prelude::*;
 
 use super::SkipFrames;
-use crate::device;
-use crate::memory::Stats;
+use gst_hw_device as device;
+use gst_hw_device::memory::Stats;
 
 /// How much of the GPU one stream may use.
 #[derive(Clone, Copy, Debug)]

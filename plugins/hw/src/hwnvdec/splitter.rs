@@ -14,7 +14,7 @@ use std::sync::Arc;
 use super::SkipFrames;
 use super::scheduler::{PieceId, Scheduler, Weight};
 use super::session::{FrameId, Packet};
-use crate::bitstream::units::{Malformed, Part, Role, Unit};
+use gst_hw_bitstream::units::{Malformed, Part, Role, Unit};
 
 /// A cut empties an engine's pipeline, so pieces shorter than this would cost more than they gain.
 const MIN_PIECE: usize = 16;

@@ -17,10 +17,11 @@ use super::governor::Governor;
 use super::session::{FrameId, Gpu};
 use super::settings::Bounds;
 use super::{CAT, HwNvDec, SkipFrames};
-use crate::bitstream::nal::Framing;
-use crate::bitstream::units::{Codec, Reader};
-use crate::error::{Error, Result};
-use crate::{hdr, transfer};
+use gst_hw_bitstream::hdr;
+use gst_hw_bitstream::nal::Framing;
+use gst_hw_bitstream::units::{Codec, Reader};
+use gst_hw_device::error::{Error, Result};
+use gst_hw_device::transfer;
 
 type Flow = Result<gst::FlowSuccess, gst::FlowError>;
 

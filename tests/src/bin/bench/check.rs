@@ -2,10 +2,10 @@
 
 use anyhow::{Context, Result, ensure};
 use gst::prelude::*;
+use gst_hw_color::Scene;
 use gst_hw_tests::codes::{Codes, grid};
 use gst_hw_tests::reference::{HDR10, SDR10, USUAL_SCENE, conversion, with_depth};
 use gst_hw_tests::{Picture, harness};
-use gsthw::color::Scene;
 
 use crate::gstreamer::Kept;
 
@@ -92,7 +92,7 @@ fn distance_from_f64(input: &Codes, output: &Codes, is_measured: bool) -> f64 {
         let weighted = reference
             .light(codes(pixel))
             .into_iter()
-            .zip(reference.level_weights());
+            .zip(reference.level_weights().to_array());
         weighted
             .map(|(light, weight)| light * weight)
             .sum::<f64>()

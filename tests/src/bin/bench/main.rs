@@ -55,10 +55,10 @@ fn main() -> Result<()> {
             options.ffmpeg
         },
         window: std::time::Duration::try_from_secs_f64(options.seconds)?,
-        has_gpu: gsthw::device::cuda::adapters().is_ok(),
+        has_gpu: gst_hw_device::cuda::adapters().is_ok(),
     };
     println!("{}", gst::version_string());
-    for adapter in gsthw::device::opencl::adapters()? {
+    for adapter in gst_hw_device::opencl::adapters()? {
         println!("{adapter}");
     }
     let mut failures = 0;

@@ -17,8 +17,8 @@ use super::scheduler::Scheduler;
 use super::session::{FrameId, Outcome, Packet, Sessions};
 use super::splitter::Splitter;
 use super::{CAT, SkipFrames};
-use crate::bitstream::units::{Malformed, Unit};
-use crate::error::{Error, Result};
+use gst_hw_bitstream::units::{Malformed, Unit};
+use gst_hw_device::error::{Error, Result};
 
 /// Why a wait ended early.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

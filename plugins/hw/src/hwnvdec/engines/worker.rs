@@ -6,11 +6,11 @@ use std::thread;
 use parking_lot::MutexGuard;
 
 use super::{Engines, State};
-use crate::error::{Error, Result};
 use crate::hwnvdec::CAT;
 use crate::hwnvdec::feeder::Feeder;
 use crate::hwnvdec::scheduler::{PieceId, Step};
 use crate::hwnvdec::session::Outcome;
+use gst_hw_device::error::{Error, Result};
 
 impl Engines {
     pub(super) fn add_thread_if_of_use(self: &Arc<Self>, state: &mut MutexGuard<State>) {

@@ -7,8 +7,8 @@ use super::format::{Geometry, chroma_id, codec_id, surface_format};
 use super::library::{check, cuvid, library, sys};
 use super::parser::Refusal;
 use super::surfaces::Surface;
-use crate::device::{Handle, cuda};
-use crate::error::{Error, Result, fault_point};
+use gst_hw_device::error::{Error, Result, fault_point};
+use gst_hw_device::{MemoryHandle, cuda};
 
 /// What a decoder takes beside its surfaces.
 pub const OVERHEAD_BYTES: u64 = 32 << 20;
@@ -114,7 +114,7 @@ impl Decoder {
         Ok(Mapped {
             decoder: self,
             surface,
-            address,
+            address: MemoryHandle(address),
             pitch: pitch as usize,
             _entered: entered,
         })
@@ -138,7 +138,7 @@ impl Drop for Decoder {
 pub struct Mapped<'a> {
     decoder: &'a Decoder,
     surface: Surface,
-    pub address: Handle,
+    pub address: MemoryHandle,
     pub pitch: usize,
     _entered: cuda::Entered<'a>,
 }
@@ -166,7 +166,7 @@ impl Drop for Mapped<'_> {
     fn drop(&mut self) {
         if let Ok(library) = library() {
             // SAFETY: this undoes the map, with the context still current.
-            unsafe { (library.cuvidUnmapVideoFrame64)(self.decoder.handle, self.address) };
+            unsafe { (library.cuvidUnmapVideoFrame64)(self.decoder.handle, self.address.0) };
         }
     }
 }

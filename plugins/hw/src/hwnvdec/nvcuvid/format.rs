@@ -7,11 +7,11 @@ use gst_video::{
 
 use super::library::sys;
 use super::support::Support;
-use crate::bitstream::units::Codec;
-use crate::error::Result;
 use crate::hwnvdec::caps::{Chroma, Needs};
 use crate::hwnvdec::session::Format;
-use crate::memory::{Layout, Plane, Rect};
+use gst_hw_bitstream::units::Codec;
+use gst_hw_device::error::Result;
+use gst_hw_device::memory::{Layout, Plane, Rect};
 
 /// The driver hands out memory in pieces of this size.
 const PAGE_BYTES: u64 = 2 << 20;

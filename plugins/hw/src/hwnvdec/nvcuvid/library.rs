@@ -2,8 +2,8 @@
 
 use std::sync::LazyLock;
 
-use crate::device::cuda;
-use crate::error::{Error, Result};
+use gst_hw_device::cuda;
+use gst_hw_device::error::{Error, Result};
 
 #[allow(warnings, clippy::all, clippy::undocumented_unsafe_blocks)]
 pub mod sys {
@@ -78,7 +78,7 @@ pub fn check(call: &'static str, status: sys::CUresult) -> Result<()> {
 /// Calls the library, and turns the status into an error that names the call.
 macro_rules! cuvid {
     ($call:ident($($argument:expr),* $(,)?)) => {
-        $crate::error::fault_point(stringify!($call))
+        gst_hw_device::error::fault_point(stringify!($call))
             .and_then(|()| $crate::hwnvdec::nvcuvid::library::library())
             .and_then(|library| {
                 let status = (library.$call)($($argument),*);

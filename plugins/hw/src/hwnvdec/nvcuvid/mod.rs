@@ -21,10 +21,10 @@ use super::budget::Budget;
 use super::caps::{self, Needs};
 use super::scheduler::FREE_FRAMES;
 use super::session::{Capacity, Format, Gpu, Session, Sessions};
-use crate::device::{Api, Binding, Device, cuda};
-use crate::error::{Error, Result};
-use crate::memory::{Layout, Pool, Residence, Stats};
-use crate::transfer::Frame;
+use gst_hw_device::error::{Error, Result};
+use gst_hw_device::memory::{Layout, Pool, Residence, Stats};
+use gst_hw_device::transfer::Frame;
+use gst_hw_device::{Api, Binding, Device, cuda};
 
 pub fn is_installed() -> bool {
     library().is_ok()
@@ -123,7 +123,7 @@ impl Common {
             // This is the one layout that every downstream reads.
             _ => (None, Layout::of(&caps::usual_info(format)?)?),
         };
-        Ok(Frame::new(pool.take(layout.size())?, device, layout))
+        Frame::new(pool.take(layout.size())?, device, layout)
     }
 
     fn replace_pool(&self, residence: Residence) {

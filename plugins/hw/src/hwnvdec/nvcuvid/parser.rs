@@ -5,7 +5,7 @@ use std::panic::{self, AssertUnwindSafe};
 use std::ptr::{self, NonNull};
 
 use super::library::{cuvid, library, sys};
-use crate::error::{Error, Result, fault_point};
+use gst_hw_device::error::{Error, Result, fault_point};
 
 /// Why a callback stops the parser.
 pub enum Refusal {

@@ -12,17 +12,17 @@ use super::format::{Geometry, Sequence, codec_id};
 use super::library::sys;
 use super::parser::{Callbacks, Parser, Refusal};
 use super::surfaces::{Coded, Showing, Surfaces};
-use crate::bitstream::units::{Codec, Headers, Unit};
-use crate::device::{Address, Handle, Queue, Rows, cuda};
-use crate::error::{Error, Result};
 use crate::hwnvdec::CAT;
 use crate::hwnvdec::session::{self, Format, FrameId, Integrity, Outcome, Picture, Track};
-use crate::memory::{Access, Plane, Rect, Route, Work};
+use gst_hw_bitstream::units::{Codec, Headers, Unit};
+use gst_hw_device::error::{Error, Result};
+use gst_hw_device::memory::{Access, Plane, Rect, Route, Work};
+use gst_hw_device::{Address, Queue, QueueHandle, Rows, cuda};
 
 /// Pictures that stay queued on the engine while we wait for an earlier one, so that it never idles.
 pub const PIPELINE_DEPTH: usize = 2;
 const MAX_SURFACES: u32 = 32;
-const DEFAULT_STREAM: Handle = 0;
+const DEFAULT_STREAM: QueueHandle = QueueHandle(0);
 
 pub struct Session {
     /// With the headers that it has seen. A parser does not outlive its piece of the stream.
@@ -46,7 +46,8 @@ impl Session {
     pub(super) fn new(common: Arc<Common>, decoder: Option<Decoder>) -> Result<Self> {
         let queue = match common.needs.codec {
             // The driver works on JPEG in the default stream, whichever one it is given.
-            Codec::Jpeg => common.gpu.device.borrow_queue(DEFAULT_STREAM)?,
+            // SAFETY: every context has that stream.
+            Codec::Jpeg => unsafe { common.gpu.device.borrow_queue(DEFAULT_STREAM) }?,
             _ => common.gpu.device.queue()?,
         };
         let receiver = Receiver {
@@ -162,17 +163,17 @@ impl Receiver {
         let source = geometry.mapped(mapped.pitch)?.cropped(visible);
 
         let mut work = Work::new(device, &mut *self.queue);
-        let (target, route) = match frame.device {
+        let (target, route) = match frame.device() {
             Some(_) => (
-                Address::Device(work.buffer(&frame.block, Access::Write)?),
+                Address::Device(work.buffer(frame.block(), Access::Write)?),
                 Route::OnDevice,
             ),
             None => (
-                Address::Host(work.host(&frame.block, Access::Write)?),
+                Address::Host(work.host(frame.block(), Access::Write)?),
                 Route::Download,
             ),
         };
-        for (from, to) in source.planes.iter().zip(&frame.layout.planes) {
+        for (from, to) in source.planes.iter().zip(&frame.layout().planes) {
             let rows = |base, plane: &Plane| Rows {
                 base,
                 offset: plane.offset,
@@ -189,7 +190,7 @@ impl Receiver {
             };
         }
         work.finish()?;
-        stats.count(route, frame.layout.pixel_bytes());
+        stats.count(route, frame.layout().pixel_bytes());
 
         self.tainted &= !showing.is_start;
         let integrity = match mapped.is_damaged() {

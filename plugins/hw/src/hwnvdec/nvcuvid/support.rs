@@ -5,10 +5,10 @@ use parking_lot::Mutex;
 
 use super::format::{chroma_id, codec_id, surface_format};
 use super::library::{cuvid, sys};
-use crate::bitstream::units::Codec;
-use crate::device::{Adapter, cuda};
-use crate::error::{Error, Result};
 use crate::hwnvdec::caps::{Chroma, Needs};
+use gst_hw_bitstream::units::Codec;
+use gst_hw_device::error::{Error, Result};
+use gst_hw_device::{Adapter, cuda};
 
 /// How a GPU decodes some kind of stream.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

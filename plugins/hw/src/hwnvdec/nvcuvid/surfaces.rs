@@ -8,8 +8,8 @@ use std::collections::VecDeque;
 
 use gst_video::VideoBufferFlags;
 
-use crate::bitstream::units::{Codec, Malformed, Order, Role, SlotUse, Unit};
 use crate::hwnvdec::session::{FrameId, Outcome, Track};
+use gst_hw_bitstream::units::{Codec, Malformed, Order, Role, SlotUse, Unit};
 
 pub type Surface = i32;
 

@@ -9,15 +9,15 @@ use std::time::Duration;
 use gst_video::{VideoBufferFlags, VideoFormat};
 
 use super::streams::{REORDER, Slice, parameter_set};
-use crate::bitstream::units::Unit;
-use crate::error::{Error, Result};
 use crate::hwnvdec::budget::Budget;
 use crate::hwnvdec::caps::Needs;
 use crate::hwnvdec::session::{
     Capacity, Format, FrameId, Gpu, Integrity, Outcome, Picture, Session, Sessions, Track,
 };
-use crate::memory::{Layout, Pool, Residence, Stats};
-use crate::transfer::Frame;
+use gst_hw_bitstream::units::Unit;
+use gst_hw_device::error::{Error, Result};
+use gst_hw_device::memory::{Layout, Pool, Residence, Stats};
+use gst_hw_device::transfer::Frame;
 
 const FORMAT: Format = Format {
     pixels: VideoFormat::Nv12,
@@ -105,7 +105,7 @@ impl Decoder {
         // SAFETY: the block is new, page-aligned host memory of more than four bytes.
         unsafe { block.host().unwrap().cast::<u32>().write(number) };
         Ok(Picture {
-            frame: Frame::new(block, None, layout),
+            frame: Frame::new(block, None, layout).unwrap(),
             fields: VideoBufferFlags::empty(),
             format: FORMAT,
             integrity: Integrity::Sound,

@@ -4,12 +4,12 @@ use fastrand::Rng;
 
 use super::double::{Double, FRAME_BYTES, PIPELINE};
 use super::streams::{self, Coded, REORDER};
-use crate::bitstream::units::{Codec, Reader};
 use crate::hwnvdec::SkipFrames;
 use crate::hwnvdec::feeder::Feeder;
 use crate::hwnvdec::scheduler::{FREE_FRAMES, Limits, PieceId, Scheduler, Step};
 use crate::hwnvdec::session::{Outcome, Packet, Sessions};
 use crate::hwnvdec::splitter::Splitter;
+use gst_hw_bitstream::units::{Codec, Reader};
 
 const ENGINES: usize = 7;
 

@@ -1,0 +1,161 @@
+//! HEVC access units.
+
+use super::parameter_sets::{ParameterSets, append, recovery_point, take_units};
+use super::{Headers, Malformed, Role, Syntax, Unit};
+use crate::bits::Bits;
+use crate::nal::{self, Framing};
+
+const RADL: [u8; 2] = [6, 7];
+const RASL: [u8; 2] = [8, 9];
+const LAST_NON_REFERENCE: u8 = 14;
+const FIRST_BLA: u8 = 16;
+const LAST_IDR: u8 = 20;
+const CRA: u8 = 21;
+const VPS: u8 = 32;
+const SPS: u8 = 33;
+const PPS: u8 = 34;
+const END_OF_SEQUENCE: u8 = 36;
+const END_OF_STREAM: u8 = 37;
+const PREFIX_SEI: u8 = 39;
+/// From here on the types are for others to define; Dolby Vision uses two.
+const FIRST_UNSPECIFIED: u8 = 48;
+
+pub struct H265 {
+    framing: Framing,
+    sets: ParameterSets,
+    /// The highest temporal layer of any sequence parameter set so far.
+    top_layer: u32,
+    sequence_ended: bool,
+    follows_cra: bool,
+}
+
+impl Default for H265 {
+    fn default() -> Self {
+        Self {
+            framing: Framing::AnnexB,
+            sets: ParameterSets::default(),
+            top_layer: 0,
+            sequence_ended: false,
+            follows_cra: false,
+        }
+    }
+}
+
+/// A NAL unit of the base layer.
+struct Nal<'a> {
+    kind: u8,
+    temporal_layer: u32,
+    body: &'a [u8],
+    whole: &'a [u8],
+}
+
+impl<'a> Nal<'a> {
+    fn new(whole: &'a [u8]) -> Option<Self> {
+        let (&[first, second], body) = whole.split_first_chunk()?;
+        let kind = nal::hevc_type(whole)?;
+        let base_layer = first & 1 == 0 && second >> 3 == 0;
+        (base_layer && kind < FIRST_UNSPECIFIED).then_some(Self {
+            kind,
+            temporal_layer: u32::from(second & 7).saturating_sub(1),
+            body,
+            whole,
+        })
+    }
+}
+
+impl H265 {
+    fn read_parameter_set(&mut self, unit: &Nal) -> Option<()> {
+        let body = nal::unescape(unit.body);
+        let bits = &mut Bits::new(&body);
+        let id = match unit.kind {
+            VPS => bits.read(4)?,
+            SPS => {
+                let _vps = bits.read(4)?;
+                let top_layer = bits.read(3)?;
+                bits.skip(1)?;
+                skip_profile_tier_level(bits, top_layer)?;
+                self.top_layer = self.top_layer.max(top_layer);
+                bits.ue_up_to(15)?
+            }
+            PPS => bits.ue_up_to(63)?,
+            _ => return None,
+        };
+        self.sets.store(unit.kind, id, unit.whole);
+        Some(())
+    }
+
+    fn role(&mut self, kind: u8, recovery: Option<u32>) -> Role {
+        let role = match (kind, recovery) {
+            (FIRST_BLA..=LAST_IDR, _) => Role::Closed,
+            (CRA, _) if self.sequence_ended => Role::Closed,
+            (CRA, _) => Role::Open,
+            _ if RASL.contains(&kind) => Role::Leading,
+            // With field coding, the CRA's other field comes before its leading pictures.
+            _ if RADL.contains(&kind) || self.follows_cra => Role::Bridge,
+            (_, Some(code)) => Role::Entry {
+                settle: code.div_ceil(2),
+            },
+            (_, None) => Role::Trailing,
+        };
+        self.sequence_ended = false;
+        self.follows_cra = role == Role::Open;
+        role
+    }
+}
+
+impl Syntax for H265 {
+    fn configure(&mut self, framing: Framing, codec_data: &[u8]) {
+        self.framing = framing;
+        let mut record = codec_data.get(23..).unwrap_or_default();
+        while let Some(&[_kind, high, low]) = record.split_off(..3) {
+            let units = take_units(&mut record, u16::from_be_bytes([high, low]).into());
+            for unit in units.into_iter().filter_map(Nal::new) {
+                self.read_parameter_set(&unit);
+            }
+        }
+    }
+
+    fn read(&mut self, data: &[u8]) -> Result<Unit, Malformed> {
+        let mut result = Unit::default();
+        result.data.reserve(data.len() + 64);
+        let mut recovery = None;
+        for unit in nal::units(data, self.framing).filter_map(Nal::new) {
+            match unit.kind {
+                VPS | SPS | PPS => self
+                    .read_parameter_set(&unit)
+                    .ok_or(Malformed("a parameter set is damaged"))?,
+                PREFIX_SEI => recovery = recovery.or_else(|| recovery_point(unit.body)),
+                END_OF_SEQUENCE | END_OF_STREAM => self.sequence_ended = true,
+                ..=CRA if result.role == Role::Empty => {
+                    result.role = self.role(unit.kind, recovery);
+                    // Such a picture may still serve a higher temporal layer.
+                    result.disposable = unit.kind <= LAST_NON_REFERENCE
+                        && unit.kind % 2 == 0
+                        && unit.temporal_layer >= self.top_layer;
+                }
+                _ => {}
+            }
+            append(&mut result.data, unit.whole);
+        }
+        Ok(result)
+    }
+
+    fn headers(&mut self) -> Headers {
+        self.sets.headers()
+    }
+}
+
+fn skip_profile_tier_level(bits: &mut Bits, sub_layers: u32) -> Option<()> {
+    const PROFILE: u32 = 88;
+    const LEVEL: u32 = 8;
+    bits.skip(PROFILE + LEVEL)?;
+    let mut rest = if sub_layers > 0 {
+        2 * (8 - sub_layers)
+    } else {
+        0
+    };
+    for _ in 0..sub_layers {
+        rest += PROFILE * bits.read(1)? + LEVEL * bits.read(1)?;
+    }
+    bits.skip(rest)
+}

@@ -1,0 +1,93 @@
+//! A frame as the elements handle it.
+
+use std::sync::Arc;
+
+use crate::device::Device;
+use crate::error::Result;
+use crate::memory::{Block, Layout, Rect};
+
+/// Every plane lies within the block, and the crop within the layout. Copies and kernels rely on it.
+#[derive(Clone)]
+pub struct Frame {
+    pub(super) block: Arc<Block>,
+    pub(super) device: Option<Arc<Device>>,
+    pub(super) layout: Layout,
+    pub(super) crop: Rect,
+    /// Our memory in which the frame arrived, if it did.
+    pub(super) source: Option<gst::Memory>,
+    /// Whether nobody else can see the bytes, so that they may be written.
+    pub(super) exclusive: bool,
+}
+
+impl Frame {
+    /// A frame in a block that nobody else has. It fails unless the block holds all of `layout`.
+    pub fn new(block: Arc<Block>, device: Option<Arc<Device>>, layout: Layout) -> Result<Self> {
+        layout.check_within(block.size())?;
+        Ok(Self {
+            block,
+            device,
+            crop: layout.whole(),
+            layout,
+            source: None,
+            exclusive: true,
+        })
+    }
+
+    pub fn block(&self) -> &Arc<Block> {
+        &self.block
+    }
+
+    /// The device through which the frame is seen, or `None` for the CPU.
+    pub fn device(&self) -> Option<&Arc<Device>> {
+        self.device.as_ref()
+    }
+
+    pub fn layout(&self) -> &Layout {
+        &self.layout
+    }
+
+    /// The visible part.
+    pub fn crop(&self) -> Rect {
+        self.crop
+    }
+
+    /// The device that has the pixels, even if the frame is mapped to the CPU.
+    pub fn holder(&self) -> Option<&Arc<Device>> {
+        self.device.as_ref().or(self.block.device())
+    }
+
+    /// The visible part alone, in the same memory.
+    pub fn cropped(mut self) -> Self {
+        if self.crop != self.layout.whole() {
+            self.layout = self.layout.cropped(self.crop);
+            self.crop = self.layout.whole();
+        }
+        self
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use gst_video::VideoFormat;
+
+    use super::*;
+    use crate::memory::Allocation;
+
+    #[test]
+    fn a_layout_that_its_block_does_not_hold_is_refused() {
+        gst::init().unwrap();
+        let whole = Layout::aligned(VideoFormat::Nv12, 64, 4).unwrap();
+        let fits = |size, change: fn(&mut Layout)| {
+            let mut layout = whole.clone();
+            change(&mut layout);
+            Frame::new(Block::new(Allocation::on_heap(size).unwrap()), None, layout).is_ok()
+        };
+        assert!(fits(384, |_| ()));
+        assert!(!fits(383, |_| ()));
+        assert!(!fits(384, |layout| layout.planes[1].offset += 1));
+        assert!(!fits(384, |layout| layout.planes[1].offset = usize::MAX));
+        assert!(!fits(384, |layout| layout.planes[0].stride = 63));
+        assert!(!fits(384, |layout| layout.height = 8));
+        assert!(!fits(384, |layout| layout.planes.truncate(1)));
+    }
+}
