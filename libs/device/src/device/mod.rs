@@ -43,6 +43,7 @@ pub struct Device {
     /// The application's stream or queue, on which elements then work.
     shared_queue: Option<QueueHandle>,
     service_queue: Mutex<Option<Box<dyn Queue>>>,
+    kept: Mutex<Vec<Arc<dyn Any + Send + Sync>>>,
     backend: Arc<dyn Backend>,
 }
 
@@ -60,6 +61,7 @@ impl Device {
             serial: glib::translate::IntoGlib::into_glib(gst::Seqnum::next()),
             shared_queue,
             service_queue: Mutex::default(),
+            kept: Mutex::default(),
             backend,
         })
     }
@@ -88,6 +90,18 @@ impl Device {
     pub fn native<B: Backend>(&self) -> Option<Arc<B>> {
         let backend: Arc<dyn Any + Send + Sync> = self.backend.clone();
         backend.downcast().ok()
+    }
+
+    /// The one `T` that lives as long as this device, such as its compiled programs. It may hold
+    /// the back end, but not the device, which would then never close.
+    pub fn kept<T: Any + Default + Send + Sync>(&self) -> Arc<T> {
+        let mut kept = self.kept.lock();
+        if let Some(found) = kept.iter().find_map(|value| value.clone().downcast().ok()) {
+            return found;
+        }
+        let value = Arc::<T>::default();
+        kept.push(value.clone());
+        value
     }
 
     /// Whether a handle of one device is valid on the other.

@@ -4,7 +4,9 @@ use std::ffi::c_void;
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
 
-use cl3::command_queue::{enqueue_map_buffer, enqueue_unmap_mem_object, enqueue_write_buffer};
+use cl3::command_queue::{
+    enqueue_map_buffer, enqueue_unmap_mem_object, enqueue_write_buffer, finish,
+};
 use cl3::ext::{
     CL_EXTERNAL_MEMORY_HANDLE_DMA_BUF_KHR, CL_EXTERNAL_MEMORY_HANDLE_OPAQUE_FD_KHR,
     CL_MEM_DEVICE_HANDLE_LIST_END_KHR, CL_MEM_DEVICE_HANDLE_LIST_KHR,
@@ -108,27 +110,22 @@ pub unsafe fn import(context: &Context, source: ImportSource, size: usize) -> Re
 /// keep a copy instead, and has no query for that.
 pub fn works_in_place(context: &Context) -> Result<bool> {
     fail::fail_point!("separate-device-memory", |_| Ok(false));
-    let queue = context.own_queue();
+    let queue = context.own_queue().raw();
     let mut bytes = [0u8; 3];
     let odd = bytes.as_mut_ptr().map_addr(|address| address | 1);
-    // SAFETY: `odd` is within `bytes`, which outlives the buffer, and the write blocks.
-    unsafe {
-        let mem = Mem::new(context, CL_MEM_USE_HOST_PTR, 1, odd.cast())?;
-        let one = ptr::from_ref(&1u8).cast();
-        Event::new(cl("clEnqueueWriteBuffer", || {
-            enqueue_write_buffer(
-                queue.raw(),
-                mem.raw(),
-                CL_BLOCKING,
-                0,
-                1,
-                one,
-                0,
-                ptr::null(),
-            )
-        })?);
-        Ok(odd.read_volatile() == 1)
-    }
+    // SAFETY: `odd` is within `bytes`, which outlives the buffer.
+    let mem = unsafe { Mem::new(context, CL_MEM_USE_HOST_PTR, 1, odd.cast()) }?;
+    let one = ptr::from_ref(&1u8).cast();
+    // SAFETY: the buffer holds one byte, and the queue is finished before `bytes` goes.
+    let written = cl("clEnqueueWriteBuffer", || unsafe {
+        enqueue_write_buffer(queue, mem.raw(), CL_BLOCKING, 0, 1, one, 0, ptr::null())
+    });
+    // A blocking write promises only that its source has been read, not that it has landed.
+    let finished = finish(queue);
+    Event::new(written?);
+    cl("clFinish", || finished)?;
+    // SAFETY: `odd` is within `bytes`, and nothing writes there any more.
+    Ok(unsafe { odd.read_volatile() } == 1)
 }
 
 /// OpenCL's pinned memory is a host-allocated buffer that stays mapped.
