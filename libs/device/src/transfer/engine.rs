@@ -198,18 +198,8 @@ impl Engine {
             address(from, source, Access::Read)?,
             address(to, target, Access::Write)?,
         );
-        for (from, to) in fewest_copies(&from.layout.planes, &to.layout.planes) {
-            let rows = |base, plane: Plane| Rows {
-                base,
-                offset: plane.offset,
-                stride: plane.stride,
-            };
-            // SAFETY: each plane lies within its block, which lives until the work's fence passes.
-            unsafe {
-                work.queue()
-                    .copy(rows(source, from), rows(target, to), from.extent)?
-            };
-        }
+        // SAFETY: each plane lies within its block, which lives until the work's fence passes.
+        unsafe { enqueue_copy(work.queue(), (source, &from.layout), (target, &to.layout))? };
         work.finish().map(drop)
     }
 
@@ -240,6 +230,28 @@ fn reach(frame: &Frame, device: &Arc<Device>, access: Access) -> Result<Option<R
     }
     let is_direct = access == Access::Write || frame.block.is_pinned_for(device);
     Ok((frame.block.host().is_some() && is_direct).then_some(Reach::Host))
+}
+
+/// Enqueues the copy of one picture's planes into those of another of its format and size.
+///
+/// # Safety
+///
+/// Each address must hold its layout, and stay allocated until a later fence has passed.
+pub(super) unsafe fn enqueue_copy(
+    queue: &mut dyn Queue,
+    (source, from): (Address, &Layout),
+    (target, to): (Address, &Layout),
+) -> Result<()> {
+    let rows = |base, plane: Plane| Rows {
+        base,
+        offset: plane.offset,
+        stride: plane.stride,
+    };
+    for (from, to) in fewest_copies(&from.planes, &to.planes) {
+        // SAFETY: the copy lies within both layouts, for which the caller vouches.
+        unsafe { queue.copy(rows(source, from), rows(target, to), from.extent)? };
+    }
+    Ok(())
 }
 
 /// Pairs the planes up. Those with equal strides become one run of bytes, padding included, and

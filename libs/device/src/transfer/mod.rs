@@ -6,8 +6,10 @@ mod frame;
 mod host_copy;
 mod input;
 mod output;
+mod surface;
 
 pub use caps::MemoryKind;
 pub use engine::Engine;
 pub use frame::Frame;
 pub use output::{Copying, Delivery, Output, Policy};
+pub use surface::SurfaceCopier;

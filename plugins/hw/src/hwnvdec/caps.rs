@@ -177,7 +177,7 @@ fn has_supported_tools(codec: Codec, profile: &str, fields: &gst::StructureRef) 
 }
 
 /// GStreamer's defaults for frames of this size and pixel format.
-pub fn usual_info(format: &Format) -> Result<VideoInfo> {
+fn usual_info(format: &Format) -> Result<VideoInfo> {
     let info = VideoInfo::builder(format.pixels, format.width, format.height).build();
     info.map_err(|cause| Error::BadFrame(cause.to_string()))
 }

@@ -18,12 +18,12 @@ pub use self::library::FILE_NAME as LIBRARY;
 use self::library::library;
 use self::support::{Abilities, Support};
 use super::budget::Budget;
-use super::caps::{self, Needs};
+use super::caps::Needs;
 use super::scheduler::FREE_FRAMES;
-use super::session::{Capacity, Format, Gpu, Session, Sessions};
+use super::session::{Capacity, Gpu, Session, Sessions};
 use gst_hw_device::error::{Error, Result};
-use gst_hw_device::memory::{Layout, Pool, Residence, Stats};
-use gst_hw_device::transfer::Frame;
+use gst_hw_device::memory::Stats;
+use gst_hw_device::transfer::SurfaceCopier;
 use gst_hw_device::{Api, Binding, Device, cuda};
 
 pub fn is_installed() -> bool {
@@ -90,8 +90,7 @@ impl Gpu for Nvdec {
         Ok(Box::new(Arc::new(Common {
             needs: *needs,
             live,
-            stats,
-            pool: Mutex::new(Pool::new(Residence::Device(gpu.device.clone()))),
+            copier: SurfaceCopier::new(gpu.device.clone(), stats),
             latest: Mutex::default(),
             gpu,
         })))
@@ -103,33 +102,10 @@ struct Common {
     /// By the stream's first caps.
     needs: Needs,
     live: bool,
-    stats: Arc<Stats>,
-    pool: Mutex<Arc<Pool>>,
+    copier: SurfaceCopier,
     /// The format for which a decoder was last made.
     latest: Mutex<Option<Geometry>>,
     gpu: Opened,
-}
-
-impl Common {
-    /// An empty frame for a picture to be copied into.
-    fn new_frame(&self, format: &Format) -> Result<Frame> {
-        let (pixels, width, height) = (format.pixels, format.width, format.height);
-        let pool = self.pool.lock().clone();
-        let (device, layout) = match pool.residence() {
-            Residence::Device(device) => (
-                Some(device.clone()),
-                Layout::aligned(pixels, width, height)?,
-            ),
-            // This is the one layout that every downstream reads.
-            _ => (None, Layout::of(&caps::usual_info(format)?)?),
-        };
-        Frame::new(pool.take(layout.size())?, device, layout)
-    }
-
-    fn replace_pool(&self, residence: Residence) {
-        let _freed_outside_the_lock =
-            std::mem::replace(&mut *self.pool.lock(), Pool::new(residence));
-    }
 }
 
 impl Sessions for Arc<Common> {
@@ -159,17 +135,10 @@ impl Sessions for Arc<Common> {
 
     /// A live stream's frames never wait for their turn, so they need no stop in GPU memory.
     fn set_bound_for_host(&self, for_host: bool) {
-        let residence = match for_host && self.live {
-            true => Residence::Pinned(self.gpu.device.clone()),
-            false => Residence::Device(self.gpu.device.clone()),
-        };
-        if *self.pool.lock().residence() != residence {
-            self.replace_pool(residence);
-        }
+        self.copier.set_downloading(for_host && self.live);
     }
 
     fn trim(&self) {
-        let residence = self.pool.lock().residence().clone();
-        self.replace_pool(residence);
+        self.copier.trim();
     }
 }

@@ -16,8 +16,8 @@ use crate::hwnvdec::CAT;
 use crate::hwnvdec::session::{self, Format, FrameId, Integrity, Outcome, Picture, Track};
 use gst_hw_bitstream::units::{Codec, Headers, Unit};
 use gst_hw_device::error::{Error, Result};
-use gst_hw_device::memory::{Access, Plane, Rect, Route, Work};
-use gst_hw_device::{Address, Queue, QueueHandle, Rows, cuda};
+use gst_hw_device::memory::Rect;
+use gst_hw_device::{Queue, QueueHandle, cuda};
 
 /// Pictures that stay queued on the engine while we wait for an earlier one, so that it never idles.
 pub const PIPELINE_DEPTH: usize = 2;
@@ -153,44 +153,16 @@ impl Receiver {
         let (Some(decoder), Some((format, visible))) = (&mut self.decoder, self.format) else {
             return Ok(None);
         };
-        let (device, stats) = (&self.common.gpu.device, &self.common.stats);
-        let frame = self.common.new_frame(&format)?;
-
+        let Common { gpu, copier, .. } = &*self.common;
+        let device = &gpu.device;
         let geometry = *decoder.geometry();
         let stream = (&*self.queue as &dyn Any).downcast_ref::<cuda::Stream>();
         let stream = stream.ok_or_else(|| Error::Settings(format!("{device:?} is not CUDA")))?;
         let mapped = decoder.map(showing.surface, stream)?;
         let source = geometry.mapped(mapped.pitch)?.cropped(visible);
-
-        let mut work = Work::new(device, &mut *self.queue);
-        let (target, route) = match frame.device() {
-            Some(_) => (
-                Address::Device(work.buffer(frame.block(), Access::Write)?),
-                Route::OnDevice,
-            ),
-            None => (
-                Address::Host(work.host(frame.block(), Access::Write)?),
-                Route::Download,
-            ),
-        };
-        for (from, to) in source.planes.iter().zip(&frame.layout().planes) {
-            let rows = |base, plane: &Plane| Rows {
-                base,
-                offset: plane.offset,
-                stride: plane.stride,
-            };
-            // SAFETY: `visible` lies within the surface, which the decoder keeps until the queue
-            // has drained. The block has the frame's layout, and lives until the work's fence.
-            unsafe {
-                work.queue().copy(
-                    rows(Address::Device(mapped.address), from),
-                    rows(target, to),
-                    to.extent,
-                )?
-            };
-        }
-        work.finish()?;
-        stats.count(route, frame.layout().pixel_bytes());
+        // SAFETY: `visible` lies within the surface, which the decoder keeps until the queue has
+        // drained.
+        let frame = unsafe { copier.copy(&mut *self.queue, mapped.address, &source) }?;
 
         self.tainted &= !showing.is_start;
         let integrity = match mapped.is_damaged() {
