@@ -8,6 +8,7 @@ mod foreign;
 mod hdrparse;
 mod hwnvdec;
 mod mapping;
+mod outlet;
 mod transfer;
 
 fn main() -> std::process::ExitCode {
@@ -18,6 +19,7 @@ fn main() -> std::process::ExitCode {
     hwnvdec::add(&mut suite);
     transfer::add(&mut suite);
     mapping::add(&mut suite);
+    outlet::add(&mut suite);
     application::add(&mut suite);
     foreign::add(&mut suite);
     bad_input::add(&mut suite);

@@ -61,21 +61,6 @@ impl From<Error> for gst::ErrorMessage {
     }
 }
 
-/// Says whether the end of the stream may follow last frames that were pushed with this `refusal`.
-///
-/// Upstream has no buffer left with which to learn of a refusal, so this posts the error for it.
-pub fn may_end_stream(element: &impl IsA<gst::Element>, refusal: Option<gst::FlowError>) -> bool {
-    if let Some(flow @ (gst::FlowError::NotLinked | gst::FlowError::NotNegotiated)) = refusal {
-        gst::element_error!(
-            element,
-            gst::StreamError::Failed,
-            ["streaming stopped: {flow}"]
-        );
-    }
-    // After a failure, the end of the stream would make a cut-off result look whole.
-    refusal != Some(gst::FlowError::Error)
-}
-
 /// Precedes each driver call, so that tests can make any one of them fail.
 /// Outside test builds it compiles to nothing.
 #[inline]

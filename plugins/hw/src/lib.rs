@@ -9,6 +9,7 @@ mod hwdownload;
 mod hwmap;
 mod hwnvdec;
 mod hwupload;
+mod outlet;
 
 const AUTHORS: &str = "The gst-plugins-hw developers";
 

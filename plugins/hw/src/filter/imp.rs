@@ -269,7 +269,7 @@ impl BaseTransformImpl for Filter {
             .running()
             .ok_or_else(|| gst::loggable_error!(self.stage().category(), "not started"))?;
         self.configure(&running, input, output).map_err(|error| {
-            running.outlet.fail(&*self.obj(), error);
+            running.outlet.fail(error);
             gst::loggable_error!(
                 self.stage().category(),
                 "cannot convert {input} to {output}"
@@ -322,15 +322,10 @@ impl BaseTransformImpl for Filter {
         let Some(running) = self.running() else {
             return self.parent_sink_event(event);
         };
-        match event.type_() {
-            gst::EventType::FlushStart => running.outlet.discard(gst::FlowError::Flushing),
-            gst::EventType::FlushStop => running.outlet.resume(),
-            _ if event.is_serialized() => running.outlet.drain(),
-            _ => {}
-        }
+        running.outlet.follow(&event);
         match event.type_() {
             gst::EventType::Caps => *self.crop_size.lock() = None,
-            gst::EventType::Eos if !running.finish(&self.obj()) => return false,
+            gst::EventType::Eos if !running.outlet.may_end_stream() => return false,
             _ => {}
         }
         self.parent_sink_event(event)
@@ -366,7 +361,7 @@ impl BaseTransformImpl for Filter {
         self.parent_copy_metadata(&input, header.make_mut())
             .map_err(|_| gst::FlowError::Error)?;
 
-        let buffer = running.process(&self.obj(), self.stage(), input, header)?;
+        let buffer = running.process(self.stage(), input, header)?;
         Ok(buffer.map_or(
             GenerateOutputSuccess::NoOutput,
             GenerateOutputSuccess::Buffer,

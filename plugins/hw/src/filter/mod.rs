@@ -4,7 +4,6 @@
 //! pacing. A subclass implements [`Stage`], and sees plain `video/x-raw` caps only.
 
 mod imp;
-mod outlet;
 mod running;
 mod stream;
 

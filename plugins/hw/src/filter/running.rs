@@ -5,16 +5,16 @@ use std::sync::Arc;
 use gst_base::prelude::*;
 use parking_lot::Mutex;
 
-use super::outlet::Outlet;
 use super::stream::{Negotiated, Stream};
 use super::{Filter, Stage};
-use gst_hw_device::error::{self, Result};
+use crate::outlet::FrameQueue;
+use gst_hw_device::error::Result;
 use gst_hw_device::memory::Stats;
-use gst_hw_device::transfer::{Delivery, Engine, Output};
+use gst_hw_device::transfer::{Engine, Output};
 use gst_hw_device::{Binding, Device};
 
 pub struct Running {
-    pub outlet: Outlet,
+    pub outlet: FrameQueue,
     pub binding: Arc<Binding>,
     pub stream: Mutex<Stream>,
 }
@@ -34,8 +34,9 @@ impl Running {
         } else if gives_only_device_frames {
             binding.apis()?;
         }
+        let pad = filter.src_pad().clone();
         Ok(Self {
-            outlet: Outlet::new(filter.src_pad().clone())?,
+            outlet: FrameQueue::start(filter, move |buffer| pad.push(buffer))?,
             stream: Mutex::new(Stream::new(Engine::new(binding.clone(), stats))),
             binding,
         })
@@ -57,7 +58,6 @@ impl Running {
     /// outlet pushes it when it has finished.
     pub fn process(
         &self,
-        filter: &Filter,
         stage: &dyn Stage,
         input: gst::Buffer,
         header: gst::Buffer,
@@ -65,30 +65,16 @@ impl Running {
         if self.outlet.has_failed() {
             return Err(gst::FlowError::Error);
         }
-        let fail = |error| {
-            self.outlet.fail(filter, error);
-            gst::FlowError::Error
-        };
         let pending = self.stream.lock().enqueue(stage, input, header);
-        let mut pending = pending
-            // The frames before a bad one are good.
-            .inspect_err(|_| self.outlet.drain())
-            .map_err(fail)?
-            .ok_or(gst::FlowError::NotNegotiated)?;
-        let ready = pending.delivery.take_if(|delivery| !delivery.must_wait());
-        if pending.delivery.is_some() || pending.input.is_some() {
-            self.outlet.send(pending)?;
+        match pending {
+            Ok(Some(pending)) => self.outlet.send(pending),
+            Ok(None) => Err(gst::FlowError::NotNegotiated),
+            Err(error) => {
+                // The frames before a bad one are good.
+                self.outlet.drain();
+                self.outlet.fail(error);
+                Err(gst::FlowError::Error)
+            }
         }
-        ready.map(Delivery::finish).transpose().map_err(fail)
-    }
-
-    /// Waits for the frames that were pushed unfinished. Returns whether the end of the stream
-    /// may follow them.
-    pub fn finish(&self, filter: &Filter) -> bool {
-        let finished = self.stream.lock().finish();
-        if let Err(error) = finished {
-            self.outlet.fail(filter, error);
-        }
-        error::may_end_stream(filter, self.outlet.take_refusal())
     }
 }

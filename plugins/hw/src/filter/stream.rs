@@ -1,20 +1,16 @@
 //! A frame's way through an element: in from any memory, through the stage, and out.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 
 use gst_hw_meta::MAX_DIMENSION;
 use gst_video::{VideoCropMeta, VideoInfo};
 
 use super::Stage;
-use super::outlet::Pending;
+use crate::outlet::Pending;
+use gst_hw_device::Device;
 use gst_hw_device::error::Result;
 use gst_hw_device::memory::Access;
 use gst_hw_device::transfer::{Engine, Output};
-use gst_hw_device::{Device, Fence};
-
-/// How many pushed device frames may still be unfinished.
-const MAX_UNFINISHED: usize = 8;
 
 pub struct Negotiated {
     pub input: VideoInfo,
@@ -27,7 +23,6 @@ pub struct Negotiated {
 pub struct Stream {
     engine: Engine,
     pub negotiated: Option<Negotiated>,
-    unfinished: VecDeque<Fence>,
 }
 
 impl Stream {
@@ -35,7 +30,6 @@ impl Stream {
         Self {
             engine,
             negotiated: None,
-            unfinished: VecDeque::new(),
         }
     }
 
@@ -80,24 +74,9 @@ impl Stream {
         if let Some(device) = computed_on.or(delivery.device.clone()).or(holder) {
             engine.stats().set_device(&device);
         }
-        if !delivery.must_wait() {
-            self.unfinished.extend(delivery.fence());
-            self.wait_until_unfinished(MAX_UNFINISHED)?;
-        }
         Ok(Some(Pending {
             delivery: Some(delivery),
-            input: block.would_block_on_drop().then_some(block),
+            inputs: vec![block],
         }))
-    }
-
-    /// Waits for every frame that has been pushed, to learn whether its work failed.
-    pub fn finish(&mut self) -> Result<()> {
-        self.wait_until_unfinished(0)
-    }
-
-    fn wait_until_unfinished(&mut self, limit: usize) -> Result<()> {
-        let excess = self.unfinished.len().saturating_sub(limit);
-        let mut oldest = self.unfinished.drain(..excess);
-        oldest.try_for_each(|fence| fence.wait())
     }
 }

@@ -1,6 +1,4 @@
-//! The thread that takes decoded frames in order, negotiates for them and pushes them.
-//!
-//! As it is not upstream's thread, frames come out even while no more input comes.
+//! Takes decoded frames in order, negotiates for them and pushes them, on the outlet's thread.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -12,6 +10,7 @@ use gst_video::{VideoBufferFlags, VideoCodecFrame, VideoCodecFrameFlags};
 use super::session::{Format, FrameId, Integrity, Outcome, Picture};
 use super::stream::{Input, Shared, Ticket};
 use super::{CAT, HwNvDec, caps};
+use crate::outlet::{Flow, Source};
 use gst_hw_device::error::{Error, Result};
 use gst_hw_device::gstcuda;
 use gst_hw_device::transfer::{self, Delivery, MemoryKind, Output, Policy};
@@ -20,8 +19,6 @@ use gst_hw_device::transfer::{self, Delivery, MemoryKind, Output, Policy};
 const IN_FLIGHT: usize = 3;
 /// Assumed for the latency of a stream that states no frame rate.
 const USUAL_FRAME: gst::ClockTime = gst::ClockTime::from_mseconds(40);
-
-type Flow = Result<gst::FlowSuccess, gst::FlowError>;
 
 struct Entry {
     outcome: Outcome,
@@ -56,6 +53,25 @@ pub struct Emitter {
     latency: Option<gst::ClockTime>,
 }
 
+impl Source for Emitter {
+    fn push_next(&mut self) -> Result<Option<Flow>> {
+        while self.in_hand.len() < IN_FLIGHT
+            && let Some(outcome) = self.shared.engines.take(self.in_hand.is_empty())?
+        {
+            self.hold(outcome);
+        }
+        if self.in_hand.is_empty() {
+            return Ok(None);
+        }
+        self.emit_oldest().map(Some)
+    }
+
+    fn discard(&mut self) {
+        self.shared.engines.interrupt();
+        self.in_hand.clear();
+    }
+}
+
 impl Emitter {
     pub fn new(element: HwNvDec, shared: Arc<Shared>, transfer: transfer::Engine) -> Self {
         Self {
@@ -65,24 +81,6 @@ impl Emitter {
             negotiated: None,
             in_hand: VecDeque::new(),
             latency: None,
-        }
-    }
-
-    /// Runs until the engines stop.
-    pub fn run(&mut self) {
-        let engines = self.shared.engines.clone();
-        while let Some(first) = engines.take() {
-            self.hold(first);
-            while !self.in_hand.is_empty() {
-                match engines.try_take(self.in_hand.len() < IN_FLIGHT) {
-                    Ok(Some(outcome)) => self.hold(outcome),
-                    Ok(None) => match self.emit_oldest() {
-                        Ok(flow) => self.shared.note_flow(flow),
-                        Err(error) => engines.fail(error),
-                    },
-                    Err(_) => self.in_hand.clear(),
-                }
-            }
         }
     }
 

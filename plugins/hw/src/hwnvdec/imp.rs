@@ -14,12 +14,11 @@ use super::nvcuvid::Nvdec;
 use super::session::Gpu;
 use super::settings::Settings;
 use super::stream::{Input, Stream};
-use gst_hw_device::error::{self, Result};
+use crate::outlet::Flow;
+use gst_hw_device::error::Result;
 use gst_hw_device::memory::Stats;
 use gst_hw_device::transfer;
 use gst_hw_device::{self as device, Binding};
-
-type Flow = Result<gst::FlowSuccess, gst::FlowError>;
 
 /// The way to the GPU, made when caps are first offered or the element starts.
 #[derive(Clone)]
@@ -108,7 +107,7 @@ impl HwNvDec {
             Some(stream) if stream.codec == needs.codec => stream,
             previous => {
                 // Its last frames are pushed whatever downstream then says.
-                let _ = previous.map(|previous| self.without_stream_lock(|| previous.drain()));
+                previous.inspect(|previous| self.without_stream_lock(|| previous.drain()));
                 self.without_stream_lock(|| self.stop_stream());
                 self.start_stream(&needs)?
             }
@@ -163,9 +162,9 @@ impl HwNvDec {
 
     /// Pushes the last frames. Returns whether the end of the stream may follow them.
     fn end_stream(&self, stream: &Stream) -> bool {
-        let drained = stream.drain();
+        stream.drain();
         stream.shared.engines.release_extras();
-        error::may_end_stream(&*self.obj(), drained.err())
+        stream.outlet.may_end_stream()
     }
 
     fn statistics(&self) -> gst::Structure {
@@ -248,7 +247,7 @@ impl ElementImpl for HwNvDec {
         // Deactivating the pads waits for the streaming thread, which may be waiting for us.
         if transition == gst::StateChange::PausedToReady {
             self.stream()
-                .inspect(|stream| stream.shared.engines.flush_start());
+                .inspect(|stream| stream.outlet.discard(gst::FlowError::Flushing));
         }
         self.parent_change_state(transition)
     }
@@ -304,7 +303,8 @@ impl VideoDecoderImpl for HwNvDec {
 
     fn drain(&self) -> Flow {
         self.stream().map_or(Ok(gst::FlowSuccess::Ok), |stream| {
-            self.without_stream_lock(|| stream.drain())
+            self.without_stream_lock(|| stream.drain());
+            stream.outlet.flow()
         })
     }
 
@@ -317,8 +317,6 @@ impl VideoDecoderImpl for HwNvDec {
             return self.parent_sink_event(event);
         };
         match event.view() {
-            gst::EventView::FlushStart(_) => stream.shared.engines.flush_start(),
-            gst::EventView::FlushStop(_) => stream.flush_stop(),
             gst::EventView::StreamStart(_) => stream.begin_stream(),
             gst::EventView::Segment(_) => stream.begin_segment(),
             gst::EventView::Eos(_) if !self.end_stream(&stream) => return false,
@@ -330,6 +328,10 @@ impl VideoDecoderImpl for HwNvDec {
                 stream.settle();
             }
             _ => {}
+        }
+        stream.outlet.follow(&event);
+        if event.type_() == gst::EventType::FlushStop {
+            stream.flush_stop();
         }
         self.parent_sink_event(event)
     }

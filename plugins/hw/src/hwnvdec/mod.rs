@@ -1,7 +1,7 @@
 //! `hwnvdec`: NVIDIA's video decoder, with all of a GPU's engines on one stream.
 //!
 //! ```text
-//! streaming thread      one thread for each engine       emitter thread
+//! streaming thread      one thread for each engine       the outlet's thread
 //! stream, splitter  ->  feeder, nvcuvid::session    ->   emitter
 //!                  \___ scheduler, run by engines ___/
 //! ```

@@ -2,9 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::thread::{self, JoinHandle};
 
-use gst::prelude::*;
 use gst_hw_meta::hdr::HdrMeta;
 use gst_video::video_codec_state::{Readable, VideoCodecState};
 use parking_lot::Mutex;
@@ -12,18 +10,17 @@ use parking_lot::Mutex;
 use super::budget::Share;
 use super::caps::Needs;
 use super::emitter::Emitter;
-use super::engines::{Engines, Halt};
+use super::engines::Engines;
 use super::governor::Governor;
 use super::session::{FrameId, Gpu};
 use super::settings::Bounds;
 use super::{CAT, HwNvDec, SkipFrames};
+use crate::outlet::{Flow, Outlet};
 use gst_hw_bitstream::hdr;
 use gst_hw_bitstream::nal::Framing;
 use gst_hw_bitstream::units::{Codec, Reader};
-use gst_hw_device::error::{Error, Result};
+use gst_hw_device::error::Result;
 use gst_hw_device::transfer;
-
-type Flow = Result<gst::FlowSuccess, gst::FlowError>;
 
 /// The sink pad's caps at some point of the stream.
 pub struct Input {
@@ -58,16 +55,6 @@ pub struct Shared {
     pub tickets: Mutex<HashMap<FrameId, Ticket>>,
     /// Downstream's answer to the latest allocation query, until the emitter has read it.
     pub allocation: Mutex<Option<gst::Query>>,
-    /// A push's failure that upstream has not heard of yet.
-    refusal: Mutex<Option<gst::FlowError>>,
-}
-
-impl Shared {
-    pub fn note_flow(&self, flow: Flow) {
-        if let Err(refusal) = flow {
-            *self.refusal.lock() = Some(refusal);
-        }
-    }
 }
 
 /// What only the streaming thread uses.
@@ -83,7 +70,7 @@ pub struct Stream {
     pub codec: Codec,
     pub shared: Arc<Shared>,
     reading: Mutex<Reading>,
-    emitter: Mutex<Option<JoinHandle<()>>>,
+    pub outlet: Arc<Outlet>,
 }
 
 impl Stream {
@@ -100,23 +87,15 @@ impl Stream {
         let share = Share::new(gpu.budget()?, bounds.bytes);
         let governor = Governor::new(share, bounds.min_engines, max_engines.unwrap_or(usize::MAX));
         let sessions = gpu.sessions(needs, live, transfer.stats().clone())?;
-        let owner = element.downgrade();
-        let report = move |error: Error| {
-            owner.upgrade().inspect(|owner| error.post(owner));
-        };
+        let outlet = Outlet::new(element);
+        let waker = outlet.clone();
         let shared = Arc::new(Shared {
-            engines: Engines::new(sessions, governor, report),
+            engines: Engines::new(sessions, governor, move || waker.wake()),
             live,
             tickets: Mutex::default(),
             allocation: Mutex::default(),
-            refusal: Mutex::default(),
         });
-
-        let mut emitter = Emitter::new(element.clone(), shared.clone(), transfer);
-        let engines = shared.engines.clone();
-        let thread = thread::Builder::new().name("hwnvdec-src".into());
-        let thread = thread.spawn(move || engines.failing_on_panic(|| emitter.run()));
-        let thread = thread.map_err(|cause| Error::driver("starting a thread", cause))?;
+        outlet.start(Emitter::new(element.clone(), shared.clone(), transfer))?;
         Ok(Self {
             codec: needs.codec,
             shared,
@@ -126,7 +105,7 @@ impl Stream {
                 input: None,
                 new_segment: false,
             }),
-            emitter: Mutex::new(Some(thread)),
+            outlet,
         })
     }
 
@@ -170,28 +149,27 @@ impl Stream {
         if jumped && unit.as_ref().is_ok_and(|unit| unit.role.is_start()) {
             self.shared.engines.end_piece();
         }
-        self.flow(self.shared.engines.submit(id, unit, skip))
+        // The outlet knows why a wait ends early.
+        let _ = self.shared.engines.submit(id, unit, skip);
+        self.outlet.flow()
     }
 
     /// Waits until all that can be decoded without more input has been pushed.
     pub fn settle(&self) {
         // Whatever ends the wait early also meets the next buffer.
         let _ = self.shared.engines.settle();
+        self.outlet.drain();
     }
 
     /// Waits until every frame has been pushed. Decoding goes on from the next keyframe.
-    pub fn drain(&self) -> Flow {
+    pub fn drain(&self) {
         self.shared.engines.end_piece();
-        self.flow(self.shared.engines.settle())
+        self.settle();
     }
 
     pub fn begin_segment(&self) {
         self.settle();
         self.reading.lock().new_segment = true;
-        self.shared
-            .refusal
-            .lock()
-            .take_if(|flow| *flow == gst::FlowError::Eos);
     }
 
     /// Forgets the HDR metadata, which belonged to another stream.
@@ -204,9 +182,8 @@ impl Stream {
     }
 
     pub fn flush_stop(&self) {
-        self.shared.engines.flush_stop();
+        self.shared.engines.resume();
         self.shared.tickets.lock().clear();
-        *self.shared.refusal.lock() = None;
         self.reading
             .lock()
             .hdr
@@ -215,22 +192,7 @@ impl Stream {
     }
 
     pub fn stop(&self) {
+        self.outlet.close();
         self.shared.engines.stop();
-        let emitter = self.emitter.lock().take();
-        // The thread catches its own panics.
-        let _ = emitter.map(JoinHandle::join);
-    }
-
-    fn flow(&self, waited: Result<(), Halt>) -> Flow {
-        match waited {
-            Ok(()) => self
-                .shared
-                .refusal
-                .lock()
-                .take()
-                .map_or(Ok(gst::FlowSuccess::Ok), Err),
-            Err(Halt::Flushing | Halt::Stopped) => Err(gst::FlowError::Flushing),
-            Err(Halt::Failed) => Err(gst::FlowError::Error),
-        }
     }
 }

@@ -5,7 +5,6 @@
 
 mod worker;
 
-use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
@@ -20,13 +19,9 @@ use super::{CAT, SkipFrames};
 use gst_hw_bitstream::units::{Malformed, Unit};
 use gst_hw_device::error::{Error, Result};
 
-/// Why a wait ended early.
+/// A wait ended early, as [`Engines::interrupt`] was called.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Halt {
-    Flushing,
-    Stopped,
-    Failed,
-}
+pub struct Interrupted;
 
 /// What parallel decoding has come to.
 #[derive(Clone, Copy, Debug, Default)]
@@ -41,80 +36,74 @@ struct State {
     scheduler: Scheduler<Packet, Outcome>,
     splitter: Splitter,
     governor: Governor,
-    flushing: bool,
+    interrupted: bool,
     stopped: bool,
-    failed: bool,
-    /// A failure is being reported, or has been.
-    failing: bool,
+    /// The first failure since the last interruption.
+    failure: Option<Error>,
     threads: Vec<JoinHandle<()>>,
     /// A thread is opening its session.
     opening: bool,
     idle: usize,
     usage: Usage,
-    /// The taker has frames in hand.
-    taker_busy: bool,
+    /// Since when the taker has waited for the engines, with nothing in hand.
+    starved_since: Option<Instant>,
     /// When the taker last got something, if downstream has been using what it gets.
     taken_at: Option<Instant>,
 }
 
 impl State {
-    fn check(&self) -> Result<(), Halt> {
-        match self {
-            Self { stopped: true, .. } => Err(Halt::Stopped),
-            Self { flushing: true, .. } => Err(Halt::Flushing),
-            Self { failed: true, .. } => Err(Halt::Failed),
-            _ => Ok(()),
+    fn check(&self) -> Result<(), Interrupted> {
+        match self.interrupted {
+            true => Err(Interrupted),
+            false => Ok(()),
         }
     }
 
     fn clear(&mut self) {
         self.scheduler.clear();
         self.splitter.forget_pieces();
-        self.taken_at = None;
+        (self.taken_at, self.starved_since) = (None, None);
         self.governor.forget();
     }
 }
 
 pub struct Engines {
     sessions: Box<dyn Sessions>,
-    report: Box<dyn Fn(Error) + Send + Sync>,
+    wake_taker: Box<dyn Fn() + Send + Sync>,
     state: Mutex<State>,
     for_submitter: Condvar,
     for_sessions: Condvar,
-    for_taker: Condvar,
 }
 
 impl Engines {
-    /// `report` is told of the first failure, before anyone else learns of it. The threads keep
-    /// the result alive until [`Engines::stop`].
+    /// `wake_taker` says that [`Engines::take`] may have something, and must not block. The
+    /// threads keep the result alive until [`Engines::stop`].
     pub fn new(
         sessions: Box<dyn Sessions>,
         governor: Governor,
-        report: impl Fn(Error) + Send + Sync + 'static,
+        wake_taker: impl Fn() + Send + Sync + 'static,
     ) -> Arc<Self> {
         let mut scheduler = Scheduler::new();
         scheduler.limits = governor.limits();
         Arc::new(Self {
             sessions,
-            report: Box::new(report),
+            wake_taker: Box::new(wake_taker),
             state: Mutex::new(State {
                 scheduler,
                 splitter: Splitter::default(),
                 governor,
-                flushing: false,
+                interrupted: false,
                 stopped: false,
-                failed: false,
-                failing: false,
+                failure: None,
                 threads: Vec::new(),
                 opening: false,
                 idle: 0,
                 usage: Usage::default(),
-                taker_busy: false,
+                starved_since: None,
                 taken_at: None,
             }),
             for_submitter: Condvar::new(),
             for_sessions: Condvar::new(),
-            for_taker: Condvar::new(),
         })
     }
 
@@ -124,7 +113,7 @@ impl Engines {
         frame: FrameId,
         unit: Result<Unit, Malformed>,
         skip: SkipFrames,
-    ) -> Result<(), Halt> {
+    ) -> Result<(), Interrupted> {
         let mut state = self.state.lock();
         state.check()?;
         let State {
@@ -145,69 +134,47 @@ impl Engines {
         self.for_sessions.notify_all();
     }
 
-    /// Waits until the taker is done with all that can be decoded without more input.
-    pub fn settle(&self) -> Result<(), Halt> {
-        let settled = |state: &State| state.scheduler.is_settled() && !state.taker_busy;
-        self.wait_until(self.state.lock(), settled)
+    /// Waits until the taker has had all that can be decoded without more input.
+    pub fn settle(&self) -> Result<(), Interrupted> {
+        self.wait_until(self.state.lock(), |state| state.scheduler.is_settled())
     }
 
     fn wait_until(
         &self,
         mut state: MutexGuard<State>,
         done: impl Fn(&State) -> bool,
-    ) -> Result<(), Halt> {
+    ) -> Result<(), Interrupted> {
         while state.check().is_ok() && !done(&state) {
             self.for_submitter.wait(&mut state);
         }
         state.check()
     }
 
-    /// For a taker that has frames in hand: whether they are still of use, and the next outcome
-    /// if it is ready and the taker `wants_more`.
-    pub fn try_take(self: &Arc<Self>, wants_more: bool) -> Result<Option<Outcome>, Halt> {
-        let mut state = self.state.lock();
-        state.check()?;
-        Ok(wants_more
-            .then(|| self.pop(&mut state, Duration::ZERO))
-            .flatten())
-    }
-
-    /// Waits for the next outcome, through any flush, for a taker that has no frame in hand.
-    /// Gives nothing once decoding has stopped.
-    pub fn take(self: &Arc<Self>) -> Option<Outcome> {
-        let mut state = self.state.lock();
-        let mut starved = Duration::ZERO;
-        while !state.stopped {
-            if let Some(outcome) = self.pop(&mut state, starved) {
-                state.taker_busy = true;
-                return Some(outcome);
+    /// The next outcome, if it is ready. A taker that `is_idle` has nothing else to do meanwhile.
+    pub fn take(self: &Arc<Self>, is_idle: bool) -> Result<Option<Outcome>> {
+        let state = &mut self.state.lock();
+        let Some(outcome) = state.scheduler.pop() else {
+            if let Some(failure) = state.failure.clone().filter(|_| is_idle) {
+                return Err(failure);
             }
-            state.taker_busy = false;
-            self.for_submitter.notify_all();
-
-            let (engine_bound, since) = (state.scheduler.has_backlog(), Instant::now());
-            self.for_taker.wait(&mut state);
-            if engine_bound {
-                starved += since.elapsed();
+            if is_idle && state.scheduler.has_backlog() {
+                state.starved_since.get_or_insert_with(Instant::now);
             }
-        }
-        state.taker_busy = false;
-        None
-    }
-
-    fn pop(self: &Arc<Self>, state: &mut MutexGuard<State>, starved: Duration) -> Option<Outcome> {
-        let outcome = state.scheduler.pop()?;
+            return Ok(None);
+        };
         self.for_sessions.notify_all();
         if state.scheduler.has_room() {
             self.for_submitter.notify_all();
         }
+        let starved = state.starved_since.take();
+        let starved = starved.map_or(Duration::ZERO, |since| since.elapsed());
         if let Some(before) = state.taken_at {
             let now = *state.taken_at.insert(Instant::now());
             let worked = (now - before).saturating_sub(starved);
             let demand = state.governor.observe(worked, starved);
             self.meet(state, demand);
         }
-        Some(outcome)
+        Ok(Some(outcome))
     }
 
     /// Says whether downstream got the last frame. Waiting for those that it does not get, as on
@@ -257,49 +224,31 @@ impl Engines {
         self.state.lock().usage
     }
 
-    /// Drops all that is queued, and ends every wait until [`Engines::flush_stop`].
-    pub fn flush_start(&self) {
+    /// Drops all that is queued, and ends every wait until [`Engines::resume`].
+    pub fn interrupt(&self) {
         let mut state = self.state.lock();
-        state.flushing = true;
+        state.interrupted = true;
         state.clear();
-        self.wake_all();
+        self.for_submitter.notify_all();
+        self.for_sessions.notify_all();
     }
 
-    /// Waits for the taker to drop what it has in hand, then takes input again.
-    pub fn flush_stop(&self) {
-        self.flush_start();
+    /// Takes input again, whatever has failed before.
+    pub fn resume(&self) {
         let mut state = self.state.lock();
-        while state.taker_busy && !state.stopped && !state.failed {
-            self.for_submitter.wait(&mut state);
-        }
-        state.flushing = false;
+        (state.interrupted, state.failure) = (false, None);
     }
 
-    /// Ends the stream with `error`, unless it has failed already.
-    pub fn fail(&self, error: Error) {
-        self.fail_locked(&mut self.state.lock(), error);
-    }
-
-    /// Runs a thread's body, so that a panic leaves no other thread waiting.
-    pub fn failing_on_panic(&self, body: impl FnOnce()) {
-        if panic::catch_unwind(AssertUnwindSafe(body)).is_err() {
-            self.fail(Error::driver("a decoding thread", "it panicked"));
-        }
-    }
-
-    fn fail_locked(&self, state: &mut MutexGuard<State>, error: Error) {
-        if !std::mem::replace(&mut state.failing, true) {
-            MutexGuard::unlocked(state, || (self.report)(error));
-            state.failed = true;
-            state.clear();
-            self.wake_all();
-        }
+    /// Has the taker end the stream with `error`, unless it has failed already.
+    fn fail(&self, state: &mut State, error: Error) {
+        state.failure.get_or_insert(error);
+        (self.wake_taker)();
     }
 
     /// Ends every wait for good, and closes the sessions.
     pub fn stop(&self) {
         let mut state = self.state.lock();
-        state.stopped = true;
+        (state.stopped, state.interrupted) = (true, true);
         state.clear();
         self.wake_all();
         let threads = std::mem::take(&mut state.threads);
@@ -313,6 +262,6 @@ impl Engines {
     fn wake_all(&self) {
         self.for_submitter.notify_all();
         self.for_sessions.notify_all();
-        self.for_taker.notify_all();
+        (self.wake_taker)();
     }
 }

@@ -1,5 +1,6 @@
 //! The thread of one session: it claims pieces and decodes them, until it is one too many.
 
+use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 use std::thread;
 
@@ -12,16 +13,22 @@ use crate::hwnvdec::scheduler::{PieceId, Step};
 use crate::hwnvdec::session::Outcome;
 use gst_hw_device::error::{Error, Result};
 
+/// Makes an error of a panic, so that it leaves no other thread waiting.
+fn catching_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    let panicked = |_| Err(Error::driver("a decoding thread", "it panicked"));
+    panic::catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(panicked)
+}
+
 impl Engines {
     pub(super) fn add_thread_if_of_use(self: &Arc<Self>, state: &mut MutexGuard<State>) {
         let allowed = state.usage.engines < state.scheduler.limits.engines;
-        let covered = state.opening || state.idle > 0 || state.failing;
+        let covered = state.opening || state.idle > 0 || state.failure.is_some();
         if !allowed || covered || !state.scheduler.has_unclaimed() {
             return;
         }
         let engines = self.clone();
         let thread = thread::Builder::new().name("hwnvdec-engine".into());
-        match thread.spawn(move || engines.failing_on_panic(|| engines.run_session())) {
+        match thread.spawn(move || engines.run_session()) {
             Ok(thread) => {
                 state.opening = true;
                 state.threads.retain(|thread| !thread.is_finished());
@@ -34,7 +41,7 @@ impl Engines {
     /// Only the first session is needed; the stream goes on without the others.
     fn could_not_open(&self, state: &mut MutexGuard<State>, error: Error) {
         if state.usage.engines == 0 {
-            return self.fail_locked(state, error);
+            return self.fail(state, error);
         }
         gst::warning!(CAT, "staying at {} engines: {error}", state.usage.engines);
         let running = state.usage.engines;
@@ -43,7 +50,7 @@ impl Engines {
     }
 
     fn run_session(self: &Arc<Self>) {
-        let session = self.sessions.open();
+        let session = catching_panic(|| self.sessions.open());
         let mut state = self.state.lock();
         state.opening = false;
         let mut feeder = match session {
@@ -61,7 +68,7 @@ impl Engines {
             if let Some(piece) = state.scheduler.claim() {
                 state.usage.pieces += 1;
                 self.add_thread_if_of_use(&mut state);
-                result = self.decode_piece(&mut state, &mut feeder, piece);
+                result = catching_panic(|| self.decode_piece(&mut state, &mut feeder, piece));
             } else {
                 state.idle += 1;
                 self.for_sessions.wait(&mut state);
@@ -69,7 +76,7 @@ impl Engines {
             }
         }
         if let Err(error) = result {
-            self.fail_locked(&mut state, error);
+            self.fail(&mut state, error);
         }
         state.usage.engines -= 1;
         let back_to_one = state.usage.engines == 1;
@@ -131,7 +138,7 @@ impl Engines {
                 .governor
                 .watch_memory(held, || self.sessions.capacity());
             self.apply_limits(state);
-            self.for_taker.notify_all();
+            (self.wake_taker)();
         }
     }
 }

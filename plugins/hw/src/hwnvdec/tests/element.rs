@@ -280,6 +280,38 @@ fn running_out_of_memory_is_one_clear_error_and_no_end_of_stream() {
 }
 
 #[test]
+fn a_flush_recovers_from_a_failure() {
+    let gpu = Double {
+        fatal_picture: Some(300),
+        ..Double::default()
+    };
+    let (mut rig, units) = (Rig::new(gpu, 7, false), stream(5000));
+    assert_eq!(rig.push(&units), Err(gst::FlowError::Error));
+    rig.harness.push_event(gst::event::FlushStart::new());
+    rig.harness.push_event(gst::event::FlushStop::new(true));
+    rig.harness.push_event(segment());
+    assert_eq!((rig.shown().is_sorted(), rig.errors().len()), (true, 1));
+
+    rig.push(&units[..200]).unwrap();
+    assert!(rig.end());
+    assert_eq!(rig.shown(), streams::shown(&units[..200]));
+    assert!(rig.errors().is_empty());
+}
+
+#[test]
+fn an_unlinked_source_pad_is_no_error_at_the_end() {
+    let (mut rig, units) = (Rig::parallel(), stream(3));
+    let pad = rig.decoder.static_pad("src").unwrap();
+    pad.unlink(&pad.peer().unwrap()).unwrap();
+    for unit in &units {
+        let flow = rig.harness.push(buffer(unit));
+        assert!(matches!(flow, Ok(_) | Err(gst::FlowError::NotLinked)));
+    }
+    rig.end();
+    assert_eq!(rig.errors(), Vec::<String>::new());
+}
+
+#[test]
 fn a_downstream_that_refuses_the_format_stops_the_stream() {
     let (mut rig, units) = (Rig::parallel(), stream(1000));
     rig.harness.set_sink_caps_str("video/x-raw,format=Y444");
