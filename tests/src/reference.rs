@@ -41,12 +41,7 @@ pub fn conversion(from: Space, to: Space) -> Conversion<'static> {
         mode: Mode::Intensity,
         white: 203.0,
     };
-    Conversion {
-        from,
-        reshaping: None,
-        to,
-        tone_map: from.transfer.hdr_peak().map(|_| tone_map),
-    }
+    Conversion::new(from, None, to, tone_map)
 }
 
 /// The HDR10 codes of light in nits.

@@ -1,4 +1,4 @@
-//! One pixel's whole way from the source's codes to the output's. `map.cl` takes the same steps.
+//! One pixel's whole way from the source's codes to the output's. The kernels take the same steps.
 
 use glam::{DAffine3, DMat3, DVec3, Vec3};
 use gst_hw_meta::hdr::{Reshaping, ReshapingCurve};
@@ -31,7 +31,7 @@ pub struct ToneMap {
     pub curve: Curve,
     pub param: Option<f64>,
     pub mode: Mode,
-    /// The HDR light that SDR's white stands for, in nits.
+    /// The target display's peak in nits. For SDR, that is the HDR light that its white stands for.
     pub white: f64,
 }
 
@@ -41,14 +41,57 @@ pub struct Conversion<'a> {
     /// With this, `from` must be PQ, and only its depth counts besides.
     pub reshaping: Option<&'a Reshaping>,
     pub to: Space,
-    /// For an HDR source.
+    /// For a source that can be brighter than the display.
     pub tone_map: Option<ToneMap>,
 }
 
-impl Conversion<'_> {
+impl<'a> Conversion<'a> {
+    /// Uses `tone_map` only if the source needs one.
+    ///
+    /// An HDR display shows most light as it is. So there `auto` means BT.2390's curve, which is
+    /// exact below its knee, and any curve acts on the largest channel, as BT.2408 advises.
+    pub fn new(
+        from: Space,
+        reshaping: Option<&'a Reshaping>,
+        to: Space,
+        mut tone_map: ToneMap,
+    ) -> Self {
+        let mut is_needed = from.transfer.is_hdr();
+        if to.transfer.is_hdr() {
+            tone_map.white = tone_map.white.min(to.transfer.peak());
+            is_needed &= tone_map.white < from.transfer.peak();
+            tone_map.mode = Mode::Max;
+            if tone_map.curve == Curve::Auto {
+                tone_map.curve = Curve::Bt2390;
+            }
+        }
+        Self {
+            from,
+            reshaping,
+            to,
+            tone_map: is_needed.then_some(tone_map),
+        }
+    }
+
     /// Whether the light changes, rather than only its coding.
     pub fn changes_light(&self) -> bool {
         (self.from.transfer, self.from.primaries) != (self.to.transfer, self.to.primaries)
+            || self.reshaping.is_some()
+            || self.tone_map.is_some()
+    }
+
+    /// The nits of the display's white, which is the unit of light between the two transfers.
+    fn white(&self) -> f64 {
+        self.tone_map
+            .map_or(self.to.transfer.peak(), |map| map.white)
+    }
+
+    /// That white as a part of what the output can code. Only an HDR display may have less.
+    pub fn headroom(&self) -> f64 {
+        match self.to.transfer.is_hdr() {
+            true => self.white() / self.to.transfer.peak(),
+            false => 1.0,
+        }
     }
 
     /// Whether the source's components are ordinary Y'CbCr.
@@ -77,17 +120,18 @@ impl Conversion<'_> {
             Some(reshaping) => output.to_cones().inverse() * from_rows(reshaping.to_cones),
             None => self.from.primaries.to(output),
         };
-        let Some((tone_map, peak)) = self.tone_map.zip(self.from.transfer.hdr_peak()) else {
-            return gamut;
-        };
+        let saturation = self.tone_map.map_or(1.0, |map| map.curve.saturation());
         let to_grey = from_rows([output.intensity().to_array(); 3]);
-        let saturating = to_grey + (DMat3::IDENTITY - to_grey) * tone_map.curve.saturation();
-        saturating * gamut * (peak / tone_map.white)
+        let saturating = to_grey + (DMat3::IDENTITY - to_grey) * saturation;
+        saturating * gamut * (self.from.transfer.peak() / self.white())
     }
 
     pub fn mode(&self) -> Mode {
-        self.tone_map
-            .map_or(Mode::Luminance, |tone_map| tone_map.mode)
+        match self.tone_map {
+            Some(tone_map) => tone_map.mode,
+            None if self.to.transfer.is_hdr() => Mode::Max,
+            None => Mode::Luminance,
+        }
     }
 
     /// The output channels' shares of a pixel's level, in the modes that add them up.
@@ -136,7 +180,6 @@ impl Conversion<'_> {
             Mode::Max => largest(color),
             _ => self.level_weights().dot(color.into()).max(0.0),
         };
-        let encode = |light| self.to.transfer.encode(light);
         // A colour outside the gamut gets as much grey as it takes to bring it in.
         let [r, g, b] = light;
         let grey = largest([-r, -g, -b]);
@@ -145,17 +188,25 @@ impl Conversion<'_> {
         let unit = inside.map(|channel| channel / level_of(inside).max(f64::MIN_POSITIVE));
         let level = level_of(light);
         if self.mode() == Mode::Rgb {
-            return unit.map(|channel| encode(curve(channel * level)));
+            return self.encode(unit.map(|channel| curve(channel * level)));
         }
         // One that is too bright for its saturation is dimmed to fit. It then moves towards white,
         // the more so the brighter it should be. That is done on the signals, where it keeps hue.
         let mapped = curve(level);
         let dimming = 1.0 / (largest(unit) * mapped).max(1.0);
         let whitening = [1.0, 1.0, BLUE_WHITENING].map(|share| share * (1.0 - dimming) * mapped);
-        [0, 1, 2].map(|c| {
-            let signal = encode(unit[c] * mapped * dimming);
-            signal + (1.0 - signal) * whitening[c]
-        })
+        let signals = self.encode(unit.map(|channel| channel * mapped * dimming));
+        [0, 1, 2].map(|c| signals[c] + (1.0 - signals[c]) * whitening[c])
+    }
+
+    /// The output's signals for light that is within its range and gamut.
+    fn encode(&self, light: Rgb) -> Rgb {
+        let mut light = DVec3::from(light) * self.headroom();
+        if self.to.transfer == Transfer::Hlg {
+            let luminance = self.to.primaries.luminance().dot(light);
+            light *= luminance.max(f64::MIN_POSITIVE).powf(1.0 / HLG_GAMMA - 1.0);
+        }
+        light.map(|channel| self.to.transfer.encode(channel)).into()
     }
 }
 

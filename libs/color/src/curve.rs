@@ -1,8 +1,8 @@
-//! Tone curves. Light is in units of the SDR display's white on both sides.
+//! Tone curves. Light is in units of the display's white on both sides.
 
 use super::transfer::{PQ_PEAK, nits, pq};
 
-/// What a curve adapts to, in units of the SDR display's white.
+/// What a curve adapts to, in units of the display's white.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Scene {
     pub peak: f64,
@@ -28,7 +28,7 @@ pub enum Curve {
 }
 
 impl Curve {
-    /// The curve for one scene, from a level to one from 0 to 1. `white` is the SDR display's, in
+    /// The curve for one scene, from a level to one from 0 to 1. `white` is the display's, in
     /// nits. A scene that is dimmer than that display is not stretched.
     pub fn for_scene(self, scene: Scene, white: f64, param: Option<f64>) -> impl Fn(f64) -> f64 {
         let peak = scene.peak.max(1.0);

@@ -39,6 +39,11 @@ impl Primaries {
         bradford.inverse() * DMat3::from_diagonal(gains) * bradford * unadapted
     }
 
+    /// Whether its red lies clearly beyond that of the television standards, as in P3 and BT.2020.
+    pub fn is_wide(self) -> bool {
+        self.rgb[0][0] > 0.675
+    }
+
     /// Converts linear light to the gamut `other`.
     pub fn to(self, other: Self) -> DMat3 {
         other.to_xyz().inverse() * self.to_xyz()

@@ -6,16 +6,19 @@ pub const PQ_PEAK: f64 = 10_000.0;
 pub const HLG_PEAK: f64 = 1_000.0;
 /// The system gamma of that display.
 pub const HLG_GAMMA: f64 = 1.2;
+/// Where BT.2408 puts SDR's white, and graphics, in an HDR picture.
+pub const REFERENCE_WHITE: f64 = 203.0;
 
-const M1: f64 = 2610.0 / 16384.0;
-const M2: f64 = 2523.0 / 32.0;
-const C1: f64 = 3424.0 / 4096.0;
-const C2: f64 = 2413.0 / 128.0;
-const C3: f64 = 2392.0 / 128.0;
+// The constants of BT.2100, by its names.
+pub const M1: f64 = 2610.0 / 16384.0;
+pub const M2: f64 = 2523.0 / 32.0;
+pub const C1: f64 = 3424.0 / 4096.0;
+pub const C2: f64 = 2413.0 / 128.0;
+pub const C3: f64 = 2392.0 / 128.0;
 
-const HLG_A: f64 = 0.178_832_77;
-const HLG_B: f64 = 0.284_668_92;
-const HLG_C: f64 = 0.559_910_73;
+pub const HLG_A: f64 = 0.178_832_77;
+pub const HLG_B: f64 = 0.284_668_92;
+pub const HLG_C: f64 = 0.559_910_73;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Transfer {
@@ -45,12 +48,16 @@ impl Transfer {
     /// SDR video as a BT.1886 display with a perfect black shows it.
     pub const BT1886: Self = Self::Power(2.4);
 
-    /// The nits that a light of 1 stands for, if this is HDR.
-    pub fn hdr_peak(self) -> Option<f64> {
+    pub fn is_hdr(self) -> bool {
+        matches!(self, Self::Pq | Self::Hlg)
+    }
+
+    /// The nits that a light of 1 stands for.
+    pub fn peak(self) -> f64 {
         match self {
-            Self::Pq => Some(PQ_PEAK),
-            Self::Hlg => Some(HLG_PEAK),
-            Self::Srgb | Self::Power(_) => None,
+            Self::Pq => PQ_PEAK,
+            Self::Hlg => HLG_PEAK,
+            Self::Srgb | Self::Power(_) => REFERENCE_WHITE,
         }
     }
 

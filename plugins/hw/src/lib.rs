@@ -9,7 +9,9 @@ mod hwdownload;
 mod hwmap;
 mod hwnvdec;
 mod hwupload;
+mod orientation;
 mod outlet;
+mod picture;
 
 const AUTHORS: &str = "The gst-plugins-hw developers";
 

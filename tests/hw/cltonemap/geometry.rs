@@ -3,7 +3,8 @@
 use fastrand::Rng;
 use gst_hw_meta::Api;
 use gst_hw_tests::rounds;
-use gst_video::VideoCropMeta;
+use gst_video::prelude::*;
+use gst_video::{VideoBufferFlags, VideoCropMeta};
 
 use super::*;
 
@@ -311,4 +312,19 @@ fn scaling_keeps_fields_apart(device: &TestDevice) {
         rig.map(&fields((64, 48)), "interlace-mode=interleaved"),
         fields((40, 20))
     );
+    // In a mixed stream, each buffer says what it is.
+    let (input, caps) = (
+        fields((64, 48)),
+        fields((64, 48)).caps("interlace-mode=mixed"),
+    );
+    for is_interlaced in [true, false, true] {
+        let mut buffer = input.0.to_buffer();
+        if is_interlaced {
+            buffer
+                .make_mut()
+                .set_video_flags(VideoBufferFlags::INTERLACED);
+        }
+        let output = rig.map_buffer(buffer, caps.clone());
+        assert_eq!(output == fields((40, 20)), is_interlaced);
+    }
 }

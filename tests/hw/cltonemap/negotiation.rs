@@ -14,7 +14,13 @@ pub fn add(suite: &mut Suite) {
     suite.on_each(Api::OpenCl, reshaping_interrupts_pass_through);
     suite.on_each(Api::OpenCl, an_application_can_state_the_colorimetry);
     suite.on_each(Api::OpenCl, a_region_of_interest_is_scaled_with_the_picture);
-    suite.on_each(Api::OpenCl, asking_for_hdr_is_an_error_that_names_the_cure);
+    suite.on_each(
+        Api::OpenCl,
+        what_cannot_be_converted_is_an_error_that_names_it,
+    );
+    suite.on_each(Api::OpenCl, untagged_video_is_guessed_by_width_and_height);
+    suite.on_each(Api::OpenCl, untagged_rgb_keeps_its_codes);
+    suite.on_each(Api::OpenCl, a_ladder_gets_the_size_of_the_input);
     suite.on_each_device(frames_on_a_device_stay_there);
     suite.test_if(
         suite.devices().iter().any(|device| device.is_cpu)
@@ -117,6 +123,9 @@ fn one_free_side_keeps_the_shape(device: &TestDevice) {
         ("1/1", "width=[1,1000],height=[1,18]", "width=32,height=18"),
         ("1/1", "width=36,height=36", "pixel-aspect-ratio=16/9"),
         ("3/2", "pixel-aspect-ratio=1/1", "width=96,height=36"),
+        ("3/2", "width=48", "height=18,pixel-aspect-ratio=1/1"),
+        ("3/2", "width=64", "height=24,pixel-aspect-ratio=1/1"),
+        ("3/2", "height=36", "width=96,pixel-aspect-ratio=1/1"),
         ("3/2", "", "width=64,height=36,pixel-aspect-ratio=3/2"),
     ];
     for (par, downstream, expected) in cases {
@@ -179,11 +188,57 @@ fn a_region_of_interest_is_scaled_with_the_picture(device: &TestDevice) {
     assert_eq!(regions, [(4, 2, 10, 5)]);
 }
 
-fn asking_for_hdr_is_an_error_that_names_the_cure(device: &TestDevice) {
-    let (input, mut rig) = (flat(P010), Rig::new(device, "", PQ));
-    rig.set_input(input.caps(PQ));
-    assert!(rig.0.push(input.0.to_buffer()).is_err());
-    assert!(rig.1.take()[0].contains("ask for SDR"));
+fn what_cannot_be_converted_is_an_error_that_names_it(device: &TestDevice) {
+    for (format, input, output, cause) in [
+        (P010, "2:3:9:1", "bt709", "logarithmic transfer of 100:1"),
+        (P010, "bt709", "2:3:10:1", "logarithmic transfer of 316:1"),
+        (VideoFormat::Y444, "1:1:5:1", "bt709", "identity matrix"),
+    ] {
+        let mut rig = Rig::new(device, "", &format!("colorimetry=(string){output}"));
+        rig.set_input(flat(format).caps(&format!("colorimetry=(string){input}")));
+        assert!(rig.0.push(flat(format).0.to_buffer()).is_err());
+        assert!(rig.1.take()[0].contains(cause), "{input} to {output}");
+    }
+}
+
+fn untagged_video_is_guessed_by_width_and_height(device: &TestDevice) {
+    // A green of 40, 200, 40 in BT.709.
+    let green = |size| Codes::new(VideoFormat::I420, size, |_, _| [149.0, 74.0, 64.0]);
+    for (size, rgb) in [
+        ((1280, 536), [40.0, 200.0, 40.0]),
+        ((720, 578), [40.0, 200.0, 40.0]),
+        ((1024, 576), [53.0, 228.0, 46.0]),
+    ] {
+        let output = Rig::new(device, "dither=none", "format=RGB").map(&green(size), "");
+        assert!(distance(output.pixel(9, 9), rgb) <= 1.0, "{size:?}");
+    }
+    // An encoder would guess by the height alone, and write that into its stream.
+    let mut rig = Rig::new(device, "", "");
+    assert_eq!(rig.map(&green((1280, 536)), ""), green((1280, 536)));
+    assert!(rig.output_caps().to_string().contains("bt709"));
+}
+
+fn untagged_rgb_keeps_its_codes(device: &TestDevice) {
+    let grey = Codes::new(VideoFormat::Bgrx, (16, 4), |_, _| [20.0; 3]);
+    let mut rig = Rig::new(device, "dither=none", "format=I420,colorimetry=bt709");
+    for fields in ["", "colorimetry=(string)0:1:0:0", "colorimetry=sRGB"] {
+        // 20 of 255, in limited range.
+        assert_eq!(rig.map(&grey, fields).pixel(3, 3), [33.0, 128.0, 128.0]);
+    }
+}
+
+fn a_ladder_gets_the_size_of_the_input(device: &TestDevice) {
+    let pipeline = Pipeline::new(&format!(
+        "videotestsrc num-buffers=1 ! video/x-raw,format=P010_10LE,width=192,height=108,{PQ} \
+         ! cltonemap name=map device={} ! tee name=t \
+         t. ! queue ! videoscale ! video/x-raw,width=64,height=36 ! fakesink \
+         t. ! queue ! videoscale ! video/x-raw,width=128,height=72 ! fakesink",
+        device.selector
+    ));
+    pipeline.run().unwrap();
+    let caps = pipeline.element("map").src_pads()[0].current_caps();
+    let info = gst_video::VideoInfo::from_caps(&caps.unwrap()).unwrap();
+    assert_eq!((info.width(), info.height()), (192, 108));
 }
 
 fn frames_on_a_device_stay_there(device: &TestDevice) {

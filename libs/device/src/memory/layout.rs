@@ -91,9 +91,9 @@ impl Layout {
         })
     }
 
-    /// The layout that a buffer without a `GstVideoMeta` has.
+    /// The layout that a buffer without a `GstVideoMeta` has. It may hold just one field.
     pub fn of(info: &VideoInfo) -> Result<Self> {
-        let mut layout = Self::aligned(info.format(), info.width(), info.height())?;
+        let mut layout = Self::aligned(info.format(), info.width(), info.field_height())?;
         for (index, plane) in layout.planes.iter_mut().enumerate() {
             (plane.offset, plane.stride) = (info.offset()[index], info.stride()[index] as usize);
         }

@@ -67,8 +67,13 @@ impl MemoryKind {
 
     /// The kind that `features` name. `None` for ANY, and for kinds that we do not know.
     pub fn of(features: &gst::CapsFeaturesRef) -> Option<Self> {
-        let is_named = |kind: &Self| !features.is_any() && features.contains(kind.feature());
-        Self::INPUTS.into_iter().find(is_named)
+        if features.is_any() {
+            return None;
+        }
+        match features.iter().find(|name| name.starts_with("memory:")) {
+            Some(name) => Self::INPUTS.into_iter().find(|kind| kind.feature() == name),
+            None => Some(Self::System),
+        }
     }
 
     /// The kind of negotiated caps.
@@ -105,45 +110,63 @@ pub fn any_raw() -> gst::Caps {
     raw(memory::formats())
 }
 
+/// `features`, but for the kind of memory.
+fn in_memory(features: &gst::CapsFeaturesRef, kind: MemoryKind) -> gst::CapsFeatures {
+    let others = features.iter().filter(|name| !name.starts_with("memory:"));
+    let mut changed = gst::CapsFeatures::new([kind.feature()]);
+    others.for_each(|name| changed.add(name));
+    changed
+}
+
 /// `plain` in each of `kinds`, in their order.
 pub fn with_memory(plain: &gst::CapsRef, kinds: &[MemoryKind]) -> gst::Caps {
     let mut caps = gst::Caps::new_empty();
-    for kind in kinds {
-        for structure in plain.iter() {
-            let drm = (*kind == MemoryKind::DmaBuf)
+    for &kind in kinds {
+        for (structure, features) in plain.iter_with_features() {
+            let drm = (kind == MemoryKind::DmaBuf)
                 .then(|| to_drm(structure))
                 .flatten();
             for structure in drm.into_iter().chain([structure.to_owned()]) {
-                caps.merge_structure_full(
-                    structure,
-                    Some(gst::CapsFeatures::new([kind.feature()])),
-                );
+                caps.merge_structure_full(structure, Some(in_memory(features, kind)));
             }
         }
     }
     caps
 }
 
-/// The part of `caps` that is in one of `kinds`, as plain caps.
+/// The part of `caps` that is in one of `kinds`, as plain caps: those of system memory.
 pub fn without_memory(caps: &gst::CapsRef, kinds: &[MemoryKind]) -> gst::Caps {
     if caps.is_any() {
         return any_raw();
     }
     let mut plain = gst::Caps::new_empty();
     for (structure, features) in caps.iter_with_features() {
-        if features.is_any() || MemoryKind::of(features).is_some_and(|kind| kinds.contains(&kind)) {
-            let is_drm = structure.has_field("drm-format");
-            let structure = if is_drm {
-                from_drm(structure)
-            } else {
-                Some(structure.to_owned())
-            };
-            structure
-                .into_iter()
-                .for_each(|structure| plain.merge_structure(structure));
+        if !features.is_any() && !MemoryKind::of(features).is_some_and(|k| kinds.contains(&k)) {
+            continue;
+        }
+        let structure = match structure.has_field("drm-format") {
+            true => from_drm(structure),
+            false => Some(structure.to_owned()),
+        };
+        if let Some(structure) = structure {
+            plain.merge_structure_full(structure, Some(in_memory(features, MemoryKind::System)));
         }
     }
     plain
+}
+
+/// Plain caps with this one `feature`, or with none.
+pub fn with_feature(mut plain: gst::Caps, feature: Option<&str>) -> gst::Caps {
+    let names = [MemoryKind::System.feature()].into_iter().chain(feature);
+    plain
+        .make_mut()
+        .set_features_simple(Some(gst::CapsFeatures::new(names)));
+    plain
+}
+
+pub fn has_feature(caps: &gst::CapsRef, feature: &str) -> bool {
+    caps.iter_with_features()
+        .any(|(_, features)| !features.is_any() && features.contains(feature))
 }
 
 /// Reads negotiated caps of any kind, and refuses what the engine cannot move.

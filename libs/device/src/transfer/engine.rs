@@ -90,7 +90,7 @@ impl Engine {
     }
 
     /// A new frame with the size and crop of `frame`.
-    pub(super) fn allocate_like(&mut self, frame: &Frame, residence: Residence) -> Result<Frame> {
+    pub fn allocate_like(&mut self, frame: &Frame, residence: Residence) -> Result<Frame> {
         let layout = Layout::aligned(frame.layout.format, frame.layout.width, frame.layout.height)?;
         let new = self.allocate_in(residence, layout.size(), layout)?;
         Ok(Frame {

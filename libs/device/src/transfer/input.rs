@@ -165,7 +165,10 @@ impl Description {
         let mut layout = Layout::of(info)?;
         let visible = crop.unwrap_or(layout.whole());
         if let Some(meta) = buffer.meta::<VideoMeta>() {
-            layout = Layout::aligned(info.format(), meta.width(), meta.height())?;
+            // The meta of a single field may state the height of its frame.
+            let is_of_frame = layout.height < info.height() && meta.height() >= info.height();
+            let height = meta.height().div_ceil(1 + u32::from(is_of_frame));
+            layout = Layout::aligned(info.format(), meta.width(), height)?;
             let is_drm = meta.format().to_str() == "DMA_DRM";
             if (meta.format() != info.format() && !is_drm) || meta.n_planes() != info.n_planes() {
                 return Err(bad("the GstVideoMeta has another format than the caps"));

@@ -1,22 +1,25 @@
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use gst::prelude::*;
 use gst::subclass::prelude::*;
 use gst_base::prelude::*;
 use gst_base::subclass::BaseTransformMode;
 use gst_base::subclass::prelude::*;
-use gst_hw_meta::hdr::{self, HdrMeta, Levels};
-use gst_video::VideoInfo;
+use gst_hw_device::Api;
+use gst_hw_device::error::Result;
+use gst_hw_device::transfer::{Engine, MemoryKind};
+use gst_hw_meta::hdr::HdrMeta;
+use gst_hw_render::{Orientation, Renderer, Target};
+use gst_video::{VideoOrientationMethod, VideoOverlayCompositionMeta};
 use parking_lot::Mutex;
 
-use super::caps;
-use super::mapper::{Mapper, Request};
-use super::picture::{self, Picture};
+use super::input::{Hints, Input};
+use super::negotiated::Negotiated;
+use super::overlays::Projection;
 use super::settings::Settings;
-use crate::filter::{self, Filter, FilterImpl, Stage};
-use gst_hw_device::Api;
-use gst_hw_device::error::{Error, Result};
-use gst_hw_device::transfer::{self, Engine, Frame, MemoryKind};
+use super::{caps, metas};
+use crate::filter::{self, Filter, FilterImpl, Stage, Stamped};
+use crate::orientation::{self, OrientationTags};
 
 static CAT: LazyLock<gst::DebugCategory> = LazyLock::new(|| {
     gst::DebugCategory::new(
@@ -28,67 +31,64 @@ static CAT: LazyLock<gst::DebugCategory> = LazyLock::new(|| {
 
 const INPUT_COLORIMETRY: &str = "input-colorimetry";
 
-/// What is known of the input's colorimetry besides its caps.
+/// What the stream itself has said.
 #[derive(Default)]
-struct Overrides {
-    stated: Option<String>,
-    /// Dolby Vision's profile 5 shows only in the frames' meta.
-    reshaped: bool,
-}
-
-struct Negotiated {
-    input_caps: gst::Caps,
-    input: Picture,
-    output: Picture,
-    levels: Levels,
-    /// The input's and the output's, if their sizes differ.
-    scaling: Option<(VideoInfo, VideoInfo)>,
+struct Observed {
+    tags: OrientationTags,
+    /// With Dolby Vision's reshaping, its mastering peak.
+    reshaped: Option<f32>,
 }
 
 #[derive(Default)]
 pub struct ClToneMap {
     settings: Mutex<Settings>,
-    overrides: Mutex<Overrides>,
-    negotiated: Mutex<Option<Negotiated>>,
-    mapper: Mutex<Option<Mapper>>,
+    input_colorimetry: Mutex<Option<String>>,
+    observed: Mutex<Observed>,
+    /// As of the latest buffer or event, so that one negotiation sees one set.
+    hints: Mutex<Hints>,
+    negotiated: Mutex<Option<Arc<Negotiated>>>,
+    renderer: Mutex<Option<Renderer>>,
 }
 
 impl ClToneMap {
-    /// The input's caps, with the colorimetry that its frames really have.
-    fn corrected(&self, mut caps: gst::Caps) -> gst::Caps {
-        let overrides = self.overrides.lock();
-        let reshaped = overrides.reshaped.then_some("bt2100-pq");
-        if let Some(colorimetry) = reshaped.or(overrides.stated.as_deref()) {
-            caps.make_mut().set("colorimetry", colorimetry);
-        }
-        caps
+    fn hints(&self) -> Hints {
+        self.hints.lock().clone()
     }
 
-    /// Stops or starts passing frames through when Dolby Vision's reshaping starts or stops.
-    fn follow_reshaping(&self, buffer: &gst::BufferRef) {
-        let reshaped = HdrMeta::from_buffer(buffer).is_some_and(|meta| meta.reshaping.is_some());
-        if std::mem::replace(&mut self.overrides.lock().reshaped, reshaped) == reshaped {
+    fn latest_hints(&self) -> Hints {
+        let (settings, observed) = (*self.settings.lock(), self.observed.lock());
+        Hints {
+            colorimetry: self.input_colorimetry.lock().clone(),
+            reshaped: observed.reshaped,
+            orientation: match settings.direction {
+                VideoOrientationMethod::Auto => observed.tags.orientation(),
+                direction => Orientation::of(direction),
+            },
+            target_peak: settings.target_peak,
+            add_borders: settings.add_borders,
+        }
+    }
+
+    fn negotiated(&self) -> Option<Arc<Negotiated>> {
+        self.negotiated.lock().clone()
+    }
+
+    /// Negotiates again if a property, a tag or a meta has changed what the output should be.
+    fn follow_hints(&self) {
+        let hints = self.latest_hints();
+        let is_new = std::mem::replace(&mut *self.hints.lock(), hints.clone()) != hints;
+        let Some(old) = self.negotiated().filter(|_| is_new) else {
             return;
+        };
+        gst::info!(CAT, imp = self, "now with {hints:?}");
+        if old.input.has_overlays {
+            self.obj().reconfigure_sink();
         }
-        gst::info!(CAT, imp = self, "Dolby Vision reshaping: {reshaped}");
         // If negotiation ends in the same caps, the base class does not call `configure`.
-        if let Some(negotiated) = self.negotiated.lock().as_mut()
-            && let Ok(input) = read(&self.corrected(negotiated.input_caps.clone()))
-        {
-            negotiated.input = input;
-        }
+        *self.negotiated.lock() = Negotiated::new(old.caps.clone(), hints).ok().map(Arc::new);
         self.obj().set_passthrough(false);
         self.obj().reconfigure_src();
     }
-
-    fn forget_scene(&self) {
-        self.mapper.lock().iter_mut().for_each(Mapper::forget_scene);
-    }
-}
-
-fn read(caps: &gst::Caps) -> Result<Picture> {
-    let picture = caps.structure(0).and_then(Picture::new);
-    picture.ok_or_else(|| Error::BadFrame(format!("not the caps of one picture: {caps}")))
 }
 
 impl Stage for ClToneMap {
@@ -101,24 +101,23 @@ impl Stage for ClToneMap {
     }
 
     fn outputs(&self, apis: &[Api]) -> Vec<MemoryKind> {
-        // The frames are made in OpenCL.
-        let mut apis = apis.to_vec();
-        apis.sort_by_key(|&api| api != Api::OpenCl);
-        [MemoryKind::on(&apis), vec![MemoryKind::System]].concat()
+        filter::outputs_of_kernels(apis)
+    }
+
+    fn template(&self, direction: gst::PadDirection) -> gst::Caps {
+        caps::template(direction)
     }
 
     fn convert_caps(&self, direction: gst::PadDirection, caps: gst::Caps) -> gst::Caps {
         match direction {
-            gst::PadDirection::Sink => caps::convert(direction, &self.corrected(caps)),
-            _ => caps::convert(direction, &caps),
+            gst::PadDirection::Sink => caps::outputs_for(caps, &self.hints()),
+            _ => caps::inputs_for(caps, &self.hints()),
         }
     }
 
     fn fixate(&self, input: &gst::Caps, mut candidates: gst::Caps) -> gst::Caps {
-        let input = self.corrected(input.clone());
-        let best = input
-            .structure(0)
-            .and_then(|input| caps::fixate(input, &candidates));
+        let input = Input::new(input, self.hints()).ok();
+        let best = input.and_then(|input| caps::fixate(&input, &candidates));
         // `configure` says what is wrong with any other.
         best.map(Into::into).unwrap_or_else(|| {
             candidates.fixate();
@@ -126,65 +125,60 @@ impl Stage for ClToneMap {
         })
     }
 
-    fn configure(&self, input_caps: &gst::Caps, output_caps: &gst::Caps) -> Result<bool> {
-        let stated = self.overrides.lock().stated.clone();
-        if let Some(name) = stated.filter(|name| picture::colorimetry_named(name).is_none()) {
-            return Err(Error::Settings(format!(
-                "{INPUT_COLORIMETRY}={name} is unknown; use bt2100-pq, bt2100-hlg, bt2020, bt709, \
-                 bt601 or range:matrix:transfer:primaries"
-            )));
-        }
-        let (input, output) = (
-            read(&self.corrected(input_caps.clone()))?,
-            read(output_caps)?,
+    fn configure(&self, input: &gst::Caps, output: &gst::Caps) -> Result<bool> {
+        let negotiated = Negotiated::new([input.clone(), output.clone()], self.hints())?;
+        let (from, to, place) = (
+            &negotiated.input.picture,
+            &negotiated.output,
+            negotiated.place(),
         );
-        gst::info!(CAT, imp = self, "from {input:?} to {output:?}");
-        let keeps_pixels = input.is_same_as(&output);
-        if picture::is_hdr(output.colorimetry)
-            || !(keeps_pixels || caps::can_convert(&input, &output))
-        {
-            return Err(Error::Settings(format!(
-                "cannot make {} {} of {} {}: ask for SDR, such as NV12 with colorimetry=bt709",
-                output.colorimetry, output.format, input.colorimetry, input.format
-            )));
+        gst::info!(CAT, imp = self, "from {from:?} to {place:?} of {to:?}");
+        let keeps_pixels = negotiated.keeps_pixels && !negotiated.input.has_overlays;
+        if !keeps_pixels {
+            negotiated.check()?;
         }
-        let infos = (
-            transfer::caps::video_info(input_caps)?,
-            transfer::caps::video_info(output_caps)?,
-        );
-        *self.negotiated.lock() = Some(Negotiated {
-            input_caps: input_caps.clone(),
-            input,
-            output,
-            levels: picture::levels(input_caps),
-            scaling: Some(infos)
-                .filter(|_| (input.width, input.height) != (output.width, output.height)),
-        });
+        *self.negotiated.lock() = Some(Arc::new(negotiated));
         Ok(keeps_pixels)
     }
 
-    fn process(&self, engine: &mut Engine, frame: Frame, buffer: &gst::BufferRef) -> Result<Frame> {
-        let request = self.negotiated.lock().as_ref().map(|negotiated| Request {
-            input: negotiated.input,
-            output: negotiated.output,
-            settings: *self.settings.lock(),
-            meta: HdrMeta::from_buffer(buffer).unwrap_or_default(),
-            caps_levels: negotiated.levels,
-        });
-        let Some(request) = request.filter(|request| !request.input.is_same_as(&request.output))
-        else {
-            return Ok(frame);
+    fn process(
+        &self,
+        engine: &mut Engine,
+        input: Stamped,
+        buffer: &gst::BufferRef,
+    ) -> Result<Vec<Stamped>> {
+        let Some(negotiated) = self.negotiated() else {
+            return Ok(vec![input]);
         };
-        let device = engine.binding().device(Api::OpenCl, frame.holder())?;
-        let mut slot = self.mapper.lock();
-        let mapper = match slot
+        let overlays = Projection::new(&negotiated).overlays(buffer);
+        if negotiated.keeps_pixels && overlays.is_empty() {
+            return Ok(vec![input]);
+        }
+        let Stamped { frame, mut header } = input;
+        let (meta, settings) = (HdrMeta::from_buffer(buffer), *self.settings.lock());
+        let job = negotiated.job(&settings, buffer, meta.as_ref(), &overlays);
+        if negotiated.input.picture.is_interlaced(buffer) {
+            metas::turn_fields(header.make_mut(), job.orientation);
+        }
+
+        let (device, output) = (
+            engine.binding().device(Api::OpenCl, frame.holder())?,
+            negotiated.output,
+        );
+        let mut slot = self.renderer.lock();
+        let renderer = match slot
             .take()
-            .filter(|mapper| mapper.device.serial() == device.serial())
+            .filter(|kept| Arc::ptr_eq(kept.device(), &device))
         {
-            Some(mapper) => mapper,
-            None => Mapper::new(device)?,
+            Some(kept) => slot.insert(kept),
+            None => slot.insert(Renderer::new(device.clone())?),
         };
-        slot.insert(mapper).map(engine, frame, &request)
+        let result = engine.allocate(&device, output.format, output.width, output.height)?;
+        renderer.render(engine, frame, &job, &Target::frame(&result, output.siting)?)?;
+        Ok(vec![Stamped {
+            frame: result,
+            header,
+        }])
     }
 }
 
@@ -210,7 +204,7 @@ impl ObjectImpl for ClToneMap {
     fn set_property(&self, _id: usize, value: &glib::Value, pspec: &glib::ParamSpec) {
         if pspec.name() == INPUT_COLORIMETRY {
             let stated: Option<String> = value.get().expect("GObject checks the type");
-            self.overrides.lock().stated = stated.filter(|name| !name.is_empty());
+            *self.input_colorimetry.lock() = stated.filter(|name| !name.is_empty());
         } else {
             self.settings.lock().set(pspec.name(), value);
         }
@@ -218,7 +212,7 @@ impl ObjectImpl for ClToneMap {
 
     fn property(&self, _id: usize, pspec: &glib::ParamSpec) -> glib::Value {
         match pspec.name() {
-            INPUT_COLORIMETRY => self.overrides.lock().stated.to_value(),
+            INPUT_COLORIMETRY => self.input_colorimetry.lock().to_value(),
             name => self.settings.lock().get(name),
         }
     }
@@ -232,8 +226,9 @@ impl ElementImpl for ClToneMap {
             gst::subclass::ElementMetadata::new(
                 "OpenCL tone mapper",
                 "Filter/Converter/Video/Scaler/Hardware",
-                "Turns PQ, HLG and Dolby Vision into SDR, in the format, colorimetry and size that \
-                 the output caps ask for. SDR that needs no change passes through",
+                "Turns PQ, HLG and Dolby Vision into SDR, or into the format, colorimetry and size \
+                 that the output caps ask for. It also turns the picture upright and blends \
+                 overlays. SDR that needs no change passes through",
                 crate::AUTHORS,
             )
         });
@@ -252,20 +247,32 @@ impl BaseTransformImpl for ClToneMap {
     const PASSTHROUGH_ON_SAME_CAPS: bool = false;
     const TRANSFORM_IP_ON_PASSTHROUGH: bool = false;
 
+    fn start(&self) -> Result<(), gst::ErrorMessage> {
+        self.follow_hints();
+        self.parent_start()
+    }
+
     fn stop(&self) -> Result<(), gst::ErrorMessage> {
         let stopped = self.parent_stop();
-        *self.mapper.lock() = None;
+        *self.renderer.lock() = None;
         *self.negotiated.lock() = None;
-        self.overrides.lock().reshaped = false;
+        *self.observed.lock() = Observed::default();
         stopped
     }
 
-    fn sink_event(&self, event: gst::Event) -> bool {
-        if matches!(
-            event.type_(),
-            gst::EventType::FlushStop | gst::EventType::Segment | gst::EventType::StreamStart
-        ) {
-            self.forget_scene();
+    fn sink_event(&self, mut event: gst::Event) -> bool {
+        use gst::EventType::{FlushStop, Segment, StreamStart};
+        if matches!(event.type_(), FlushStop | Segment | StreamStart)
+            && let Some(renderer) = &mut *self.renderer.lock()
+        {
+            renderer.forget_scene();
+        }
+        self.observed.lock().tags.follow(&event);
+        if self.settings.lock().direction == VideoOrientationMethod::Auto {
+            event = orientation::upright(event);
+        }
+        if event.is_serialized() {
+            self.follow_hints();
         }
         self.parent_sink_event(event)
     }
@@ -275,41 +282,33 @@ impl BaseTransformImpl for ClToneMap {
         is_discont: bool,
         buffer: gst::Buffer,
     ) -> Result<gst::FlowSuccess, gst::FlowError> {
-        self.follow_reshaping(&buffer);
+        let meta = HdrMeta::from_buffer(&buffer).filter(|meta| meta.reshaping.is_some());
+        self.observed.lock().reshaped = meta.map(|meta| meta.levels.mastering_peak);
+        self.follow_hints();
         self.parent_submit_input_buffer(is_discont, buffer)
     }
 
-    /// Leaves out the metas that describe the input's colours, and scales those that have a size.
+    fn propose_allocation(
+        &self,
+        decided: Option<&gst::query::Allocation>,
+        query: &mut gst::query::Allocation,
+    ) -> Result<(), gst::LoggableError> {
+        self.parent_propose_allocation(decided, query)?;
+        if let Some(negotiated) = self.negotiated().filter(|n| n.input.has_overlays) {
+            let window = Projection::new(&negotiated).window();
+            query.add_allocation_meta::<VideoOverlayCompositionMeta>(Some(&window));
+        }
+        Ok(())
+    }
+
     fn transform_meta<'a>(
         &self,
         output: &mut gst::BufferRef,
         meta: gst::MetaRef<'a, gst::Meta>,
         input: &'a gst::BufferRef,
     ) -> bool {
-        let is_ours = meta
-            .try_as_custom_meta()
-            .is_some_and(|meta| meta.has_name(hdr::NAME));
-        let has_tag = |tag: &str| meta.has_tag_by_quark(glib::Quark::from_str(tag));
-        if is_ours || !self.parent_transform_meta(output, meta.clone(), input) {
-            return false;
-        }
-        let negotiated = self.negotiated.lock();
-        let Some(negotiated) = negotiated.as_ref() else {
-            return true;
-        };
-        if has_tag("colorspace") && !negotiated.input.is_same_as(&negotiated.output) {
-            return false;
-        }
-        match &negotiated.scaling {
-            Some((from, to)) if has_tag("size") => {
-                let _ = meta.transform(
-                    output,
-                    &gst_video::video_meta::VideoMetaTransformScale::new(from, to),
-                );
-                false
-            }
-            _ => true,
-        }
+        self.parent_transform_meta(output, meta.clone(), input)
+            && (self.negotiated()).is_none_or(|n| metas::carry_over(&n, &meta, input, output))
     }
 }
 

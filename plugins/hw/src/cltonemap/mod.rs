@@ -1,22 +1,16 @@
-//! `cltonemap`: HDR to SDR, colour conversion and scaling, in OpenCL.
+//! `cltonemap`: tone mapping, colour conversion, turning, scaling and overlays, in OpenCL.
 //!
-//! [`caps`] negotiates, [`picture`] reads what was agreed, and [`mapper`] enqueues each frame's
-//! kernels: first one that does the work of [`tone`] and of [`scale`], then `map.cl`.
+//! The element only describes the job, and `gst_hw_render` does it. [`caps`] negotiates, from the
+//! [`input`] as it will look, and [`negotiated`] holds what was agreed.
 
 mod caps;
-mod colors;
 mod imp;
-mod kernel;
-mod mapper;
-mod picture;
-mod planes;
-mod reading;
-mod resample;
-mod reshaping;
-mod scale;
+mod input;
+mod metas;
+mod negotiated;
+mod overlays;
 mod settings;
-mod tone;
-mod variant;
+mod size;
 
 use gst::prelude::*;
 

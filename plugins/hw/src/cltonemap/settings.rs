@@ -2,11 +2,13 @@
 
 use gst::prelude::*;
 
-use gst_hw_color::transfer::PQ_PEAK;
-use gst_hw_color::{Curve, Mode, ToneMap};
+use gst_hw_color::transfer::{PQ_PEAK, REFERENCE_WHITE};
+use gst_hw_color::{Curve, Mode};
+use gst_hw_render::ToneSettings;
+use gst_video::VideoOrientationMethod;
 
 /// The tone curves' tables reach from this white to PQ's peak.
-const MIN_TARGET_PEAK: f64 = 48.0;
+pub const MIN_TARGET_PEAK: f64 = 48.0;
 
 /// Declares the GType of an enum that a library crate owns, and the conversions between the two.
 macro_rules! property_enum {
@@ -64,25 +66,23 @@ pub enum Dither {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Settings {
-    pub tone_map: ToneMap,
-    /// In nits.
-    pub peak: Option<f64>,
-    pub peak_detect: bool,
+    /// Its display's peak depends on the output, and comes from [`Settings::target_peak`].
+    pub tone: ToneSettings,
+    /// In nits, if it was set.
+    pub target_peak: Option<f64>,
     pub dither: Dither,
+    pub direction: VideoOrientationMethod,
+    pub add_borders: bool,
 }
 
 impl Default for Settings {
     fn default() -> Self {
         Self {
-            tone_map: ToneMap {
-                curve: Curve::default(),
-                param: None,
-                mode: Mode::default(),
-                white: 203.0,
-            },
-            peak: None,
-            peak_detect: true,
+            tone: ToneSettings::default(),
+            target_peak: None,
             dither: Dither::default(),
+            direction: VideoOrientationMethod::Auto,
+            add_borders: true,
         }
     }
 }
@@ -118,21 +118,32 @@ impl Settings {
                 .build(),
             glib::ParamSpecDouble::builder("target-peak")
                 .nick("Target peak")
-                .blurb("The HDR light in nits that SDR's white stands for; lower gives a brighter picture")
+                .blurb("The HDR light in nits that SDR's white stands for; lower gives a brighter picture. Once set, it is also the peak of HDR output")
                 .minimum(MIN_TARGET_PEAK)
                 .maximum(PQ_PEAK)
-                .default_value(defaults.tone_map.white)
+                .default_value(REFERENCE_WHITE)
                 .mutable_playing()
                 .build(),
             glib::ParamSpecBoolean::builder("peak-detect")
                 .nick("Peak detection")
                 .blurb("Measure each scene's peak and average, rather than trust the metadata")
-                .default_value(defaults.peak_detect)
+                .default_value(defaults.tone.peak_detect)
                 .mutable_playing()
                 .build(),
             glib::ParamSpecEnum::builder::<Dither>("dither")
                 .nick("Dither")
                 .blurb("Hides the banding that rounding gives to smooth areas")
+                .mutable_playing()
+                .build(),
+            glib::ParamSpecEnum::builder_with_default("video-direction", defaults.direction)
+                .nick("Video direction")
+                .blurb("How the picture is turned; auto follows the orientation tag, and resets it")
+                .mutable_playing()
+                .build(),
+            glib::ParamSpecBoolean::builder("add-borders")
+                .nick("Add borders")
+                .blurb("Keep the picture's shape between black borders, where the caps fix another")
+                .default_value(defaults.add_borders)
                 .mutable_playing()
                 .build(),
         ]
@@ -142,26 +153,30 @@ impl Settings {
         const TYPE: &str = "GObject checks the type";
         let number = || value.get::<f64>().expect(TYPE);
         match name {
-            "curve" => self.tone_map.curve = value.get::<CurveProperty>().expect(TYPE).into(),
-            "curve-param" => self.tone_map.param = Some(number()).filter(|&param| param >= 0.0),
-            "mode" => self.tone_map.mode = value.get::<ModeProperty>().expect(TYPE).into(),
-            "peak" => self.peak = Some(number()).filter(|&peak| peak > 0.0),
-            "target-peak" => self.tone_map.white = number(),
-            "peak-detect" => self.peak_detect = value.get().expect(TYPE),
+            "curve" => self.tone.map.curve = value.get::<CurveProperty>().expect(TYPE).into(),
+            "curve-param" => self.tone.map.param = Some(number()).filter(|&param| param >= 0.0),
+            "mode" => self.tone.map.mode = value.get::<ModeProperty>().expect(TYPE).into(),
+            "peak" => self.tone.peak = Some(number()).filter(|&peak| peak > 0.0),
+            "target-peak" => self.target_peak = Some(number()),
+            "peak-detect" => self.tone.peak_detect = value.get().expect(TYPE),
             "dither" => self.dither = value.get().expect(TYPE),
+            "video-direction" => self.direction = value.get().expect(TYPE),
+            "add-borders" => self.add_borders = value.get().expect(TYPE),
             _ => unreachable!("GObject checks the name"),
         }
     }
 
     pub fn get(&self, name: &str) -> glib::Value {
         match name {
-            "curve" => CurveProperty::from(self.tone_map.curve).to_value(),
-            "curve-param" => self.tone_map.param.unwrap_or(-1.0).to_value(),
-            "mode" => ModeProperty::from(self.tone_map.mode).to_value(),
-            "peak" => self.peak.unwrap_or(0.0).to_value(),
-            "target-peak" => self.tone_map.white.to_value(),
-            "peak-detect" => self.peak_detect.to_value(),
+            "curve" => CurveProperty::from(self.tone.map.curve).to_value(),
+            "curve-param" => self.tone.map.param.unwrap_or(-1.0).to_value(),
+            "mode" => ModeProperty::from(self.tone.map.mode).to_value(),
+            "peak" => self.tone.peak.unwrap_or(0.0).to_value(),
+            "target-peak" => self.target_peak.unwrap_or(REFERENCE_WHITE).to_value(),
+            "peak-detect" => self.tone.peak_detect.to_value(),
             "dither" => self.dither.to_value(),
+            "video-direction" => self.direction.to_value(),
+            "add-borders" => self.add_borders.to_value(),
             _ => unreachable!("GObject checks the name"),
         }
     }

@@ -7,12 +7,12 @@ use gst_base::prelude::*;
 use gst_base::subclass::BaseTransformMode;
 use gst_base::subclass::base_transform::GenerateOutputSuccess;
 use gst_base::subclass::prelude::*;
-use gst_video::{VideoCropMeta, VideoMeta};
+use gst_video::{VideoCropMeta, VideoMeta, VideoOverlayCompositionMeta};
 use parking_lot::Mutex;
 
-use super::Stage;
 use super::running::Running;
 use super::stream::Negotiated;
+use super::{OVERLAYS, Stage};
 use gst_hw_device::error::Result;
 use gst_hw_device::memory::{PinnedBufferPool, Stats};
 use gst_hw_device::transfer::{MemoryKind, Output, caps};
@@ -122,8 +122,17 @@ impl Filter {
         if std::mem::replace(&mut *self.crop_size.lock(), size) == size {
             return true;
         }
+        self.drain();
         self.obj().reconfigure_src();
         self.obj().reconfigure()
+    }
+
+    pub(super) fn drain(&self) {
+        if let Some(running) = self.running()
+            && let Err(flow) = running.drain(self.stage())
+        {
+            running.outlet.refuse(flow);
+        }
     }
 }
 
@@ -297,6 +306,14 @@ impl BaseTransformImpl for Filter {
         }
         query.add_allocation_meta::<VideoMeta>(None);
         query.add_allocation_meta::<VideoCropMeta>(None);
+        let output = self.obj().src_pad().current_caps();
+        if let Some(decided) = decided
+            && output.is_some_and(|caps| caps::has_feature(&caps, OVERLAYS))
+            && let Some(index) = decided.find_allocation_meta::<VideoOverlayCompositionMeta>()
+            && let Some((_, window)) = decided.allocation_metas().nth(index as usize)
+        {
+            query.add_allocation_meta::<VideoOverlayCompositionMeta>(window);
+        }
         let device = self.running().and_then(|running| running.first_device());
         if let (Some(caps), true) = query.get_owned()
             && MemoryKind::of_caps(&caps) == MemoryKind::System

@@ -1,7 +1,7 @@
 //! The base class of the elements that take and give raw frames in any kind of memory.
 //!
 //! It owns `device` and `stats`, the contexts, the memory features in caps, allocation, crop and
-//! pacing. A subclass implements [`Stage`], and sees plain `video/x-raw` caps only.
+//! pacing. A subclass implements [`Stage`], and sees only plain caps: those of system memory.
 
 mod imp;
 mod running;
@@ -17,6 +17,23 @@ use gst_hw_device::transfer::{Engine, Frame, MemoryKind, Policy, caps};
 
 glib::wrapper! {
     pub struct Filter(ObjectSubclass<imp::Filter>) @extends gst_base::BaseTransform, gst::Element, gst::Object;
+}
+
+impl Filter {
+    /// Pushes the frames that the stage has held back. Only the streaming thread may call it.
+    pub fn drain(&self) {
+        self.imp().drain();
+    }
+}
+
+/// The caps feature of frames whose overlays have not been blended yet.
+pub const OVERLAYS: &str = "meta:GstVideoOverlayComposition";
+
+/// A frame, with all that its buffer says about it.
+pub struct Stamped {
+    pub frame: Frame,
+    /// A buffer with the frame's times, flags and metas, and no memory.
+    pub header: gst::Buffer,
 }
 
 /// What one element does to frames. The defaults leave the pixels as they are.
@@ -37,6 +54,13 @@ pub trait Stage: Send + Sync + 'static {
     /// The kinds of memory to offer downstream, best first, when `apis` are usable.
     fn outputs(&self, apis: &[Api]) -> Vec<MemoryKind>;
 
+    /// All that the pad of `direction` can have.
+    fn template(&self, _direction: gst::PadDirection) -> gst::Caps {
+        let mut all = caps::any_raw();
+        all.merge(caps::with_feature(caps::any_raw(), Some(OVERLAYS)));
+        all
+    }
+
     /// What the other pad can have when the pad of `direction` has `caps`.
     fn convert_caps(&self, _direction: gst::PadDirection, caps: gst::Caps) -> gst::Caps {
         caps
@@ -54,14 +78,20 @@ pub trait Stage: Send + Sync + 'static {
         Ok(true)
     }
 
-    /// Enqueues the work on the frame of `buffer`, without waiting for it.
+    /// Enqueues the work on `input`, which came in `buffer`, without waiting for it. Gives the
+    /// frames that are to go now.
     fn process(
         &self,
         _engine: &mut Engine,
-        frame: Frame,
+        input: Stamped,
         _buffer: &gst::BufferRef,
-    ) -> Result<Frame> {
-        Ok(frame)
+    ) -> Result<Vec<Stamped>> {
+        Ok(vec![input])
+    }
+
+    /// Gives the frames that [`Stage::process`] has held back.
+    fn drain(&self, _engine: &mut Engine) -> Result<Vec<Stamped>> {
+        Ok(Vec::new())
     }
 
     fn policy(&self) -> Policy {
@@ -82,10 +112,17 @@ unsafe impl<T: FilterImpl> IsSubclassable<T> for Filter {
     }
 }
 
-/// The pad templates of an element that takes any raw video, and gives it in its stage's memories.
+/// [`Stage::outputs`] for frames that are made in OpenCL.
+pub fn outputs_of_kernels(apis: &[Api]) -> Vec<MemoryKind> {
+    let mut apis = apis.to_vec();
+    apis.sort_by_key(|&api| api != Api::OpenCl);
+    [MemoryKind::on(&apis), vec![MemoryKind::System]].concat()
+}
+
+/// The pad templates of an element that takes any memory, and gives its stage's.
 pub fn pad_templates<S: Stage + Default>() -> Vec<gst::PadTemplate> {
     let template = |name, direction, kinds: &[MemoryKind]| {
-        let caps = caps::with_memory(&caps::any_raw(), kinds);
+        let caps = caps::with_memory(&S::default().template(direction), kinds);
         gst::PadTemplate::new(name, direction, gst::PadPresence::Always, &caps)
             .expect("the arguments are valid")
     };

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use super::stream::{Negotiated, Stream};
 use super::{Filter, Stage};
-use crate::outlet::FrameQueue;
+use crate::outlet::{Flow, FrameQueue, Pending};
 use gst_hw_device::error::Result;
 use gst_hw_device::memory::Stats;
 use gst_hw_device::transfer::{Engine, Output};
@@ -17,6 +17,7 @@ pub struct Running {
     pub outlet: FrameQueue,
     pub binding: Arc<Binding>,
     pub stream: Mutex<Stream>,
+    pad: gst::Pad,
 }
 
 impl Running {
@@ -39,6 +40,7 @@ impl Running {
             outlet: FrameQueue::start(filter, move |buffer| pad.push(buffer))?,
             stream: Mutex::new(Stream::new(Engine::new(binding.clone(), stats))),
             binding,
+            pad: filter.src_pad().clone(),
         })
     }
 
@@ -54,7 +56,7 @@ impl Running {
         }
     }
 
-    /// Starts the work on `input`. Gives the result if it may be pushed at once; otherwise the
+    /// Starts the work on `input`. Gives the last result if it may be pushed at once; otherwise the
     /// outlet pushes it when it has finished.
     pub fn process(
         &self,
@@ -65,16 +67,33 @@ impl Running {
         if self.outlet.has_failed() {
             return Err(gst::FlowError::Error);
         }
-        let pending = self.stream.lock().enqueue(stage, input, header);
-        match pending {
-            Ok(Some(pending)) => self.outlet.send(pending),
-            Ok(None) => Err(gst::FlowError::NotNegotiated),
-            Err(error) => {
-                // The frames before a bad one are good.
-                self.outlet.drain();
-                self.outlet.fail(error);
-                Err(gst::FlowError::Error)
-            }
+        let enqueued = self.stream.lock().enqueue(stage, input, header);
+        self.send(enqueued.transpose().ok_or(gst::FlowError::NotNegotiated)?)
+    }
+
+    /// Pushes the frames that `stage` has held back.
+    pub fn drain(&self, stage: &dyn Stage) -> Flow {
+        let enqueued = self.stream.lock().drain(stage);
+        match self.send(enqueued)? {
+            Some(last) => self.pad.push(last),
+            None => Ok(gst::FlowSuccess::Ok),
         }
+    }
+
+    fn send(&self, enqueued: Result<Vec<Pending>>) -> Result<Option<gst::Buffer>, gst::FlowError> {
+        let all = enqueued.map_err(|error| {
+            // The frames before a bad one are good.
+            self.outlet.drain();
+            self.outlet.fail(error);
+            gst::FlowError::Error
+        })?;
+        let mut ready = None;
+        for pending in all {
+            if let Some(earlier) = ready {
+                self.pad.push(earlier)?;
+            }
+            ready = self.outlet.send(pending)?;
+        }
+        Ok(ready)
     }
 }

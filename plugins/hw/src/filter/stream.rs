@@ -5,7 +5,7 @@ use std::sync::Arc;
 use gst_hw_meta::MAX_DIMENSION;
 use gst_video::{VideoCropMeta, VideoInfo};
 
-use super::Stage;
+use super::{Stage, Stamped};
 use crate::outlet::Pending;
 use gst_hw_device::Device;
 use gst_hw_device::error::Result;
@@ -55,28 +55,49 @@ impl Stream {
         stage: &dyn Stage,
         buffer: gst::Buffer,
         header: gst::Buffer,
-    ) -> Result<Option<Pending>> {
-        let Some(Negotiated { input, output, .. }) = &mut self.negotiated else {
+    ) -> Result<Option<Vec<Pending>>> {
+        let Some(Negotiated { input, .. }) = &self.negotiated else {
             return Ok(None);
         };
-        let (engine, policy) = (&mut self.engine, stage.policy());
-        let access = match policy.write {
+        let access = match stage.policy().write {
             true => Access::Write,
             false => Access::Read,
         };
-        let frame = engine.receive(&buffer, input, access)?;
-        let (block, holder) = (frame.block().clone(), frame.holder().cloned());
-
-        let frame = stage.process(engine, frame, &buffer)?;
-        let is_new = !Arc::ptr_eq(frame.block(), &block);
-        let computed_on = frame.device().cloned().filter(|_| is_new);
-        let delivery = engine.deliver(frame, header, output, policy)?;
-        if let Some(device) = computed_on.or(delivery.device.clone()).or(holder) {
-            engine.stats().set_device(&device);
+        let frame = self.engine.receive(&buffer, input, access)?;
+        let block = frame.block().clone();
+        let results = stage.process(&mut self.engine, Stamped { frame, header }, &buffer)?;
+        let mut all = self.deliver(stage, results)?;
+        if let Some(last) = all.last_mut() {
+            last.inputs.push(block);
         }
-        Ok(Some(Pending {
-            delivery: Some(delivery),
-            inputs: vec![block],
-        }))
+        Ok(Some(all))
+    }
+
+    /// Starts the work on the frames that the stage has held back.
+    pub fn drain(&mut self, stage: &dyn Stage) -> Result<Vec<Pending>> {
+        let results = stage.drain(&mut self.engine)?;
+        self.deliver(stage, results)
+    }
+
+    fn deliver(&mut self, stage: &dyn Stage, results: Vec<Stamped>) -> Result<Vec<Pending>> {
+        let Some(Negotiated { output, .. }) = &mut self.negotiated else {
+            return Ok(Vec::new());
+        };
+        let mut all = Vec::with_capacity(results.len());
+        for Stamped { frame, header } in results {
+            let holder = frame.holder().cloned();
+            let computed_on = holder
+                .clone()
+                .filter(|on| stage.computes_in() == Some(on.api()));
+            let delivery = self.engine.deliver(frame, header, output, stage.policy())?;
+            if let Some(device) = computed_on.or(delivery.device.clone()).or(holder) {
+                self.engine.stats().set_device(&device);
+            }
+            all.push(Pending {
+                delivery: Some(delivery),
+                inputs: Vec::new(),
+            });
+        }
+        Ok(all)
     }
 }

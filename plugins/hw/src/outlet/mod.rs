@@ -83,6 +83,11 @@ impl Outlet {
         refusal.map_or(Ok(gst::FlowSuccess::Ok), Err)
     }
 
+    /// Keeps the failure of a push that another thread made, for upstream's next buffer.
+    pub fn refuse(&self, refusal: gst::FlowError) {
+        self.state.lock().refusal = Some(refusal);
+    }
+
     /// Blocks until the source has no frame left.
     pub fn drain(&self) {
         let mut state = self.state.lock();

@@ -143,10 +143,9 @@ impl Context {
     }
 
     /// Compiles OpenCL C. The drivers keep their own caches of compiled kernels.
-    pub fn build(&self, sources: &[&str], options: &str) -> Result<Program> {
+    pub fn build(&self, source: &str, options: &str) -> Result<Program> {
         crate::error::fault_point("clBuildProgram")?;
-        // `cl3` hands the driver bad pointers when there is more than one source.
-        Program::create_and_build_from_source(&self.context, &sources.concat(), options)
+        Program::create_and_build_from_source(&self.context, source, options)
             .map_err(|log| Error::driver("clBuildProgram", log))
     }
 }

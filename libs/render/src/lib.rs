@@ -1,0 +1,24 @@
+//! The OpenCL programs that turn one frame into another.
+//!
+//! A [`Renderer`] takes a frame, a [`Job`] and a [`Target`]. It runs at most two kernels: `prepare`
+//! measures and resamples the source if that is needed, and `draw` takes each block of the target
+//! through the [`steps`]. Each `.cl` file lies beside the Rust file that adds it to a program.
+
+mod image;
+mod job;
+mod kernel;
+mod orientation;
+mod overlay;
+mod plan;
+mod renderer;
+mod resample;
+mod steps;
+mod target;
+mod tone;
+
+pub use image::{Siting, is_readable};
+pub use job::{Job, ToneSettings};
+pub use orientation::Orientation;
+pub use overlay::{Area, Overlay};
+pub use renderer::Renderer;
+pub use target::{Element, Target, Tensor};
