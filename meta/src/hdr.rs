@@ -86,11 +86,7 @@ impl HdrMeta {
     /// Reads the meta of `buffer`. One of the wrong type or size, or with impossible values,
     /// counts as none.
     pub fn from_buffer(buffer: &gst::BufferRef) -> Option<Self> {
-        // `CustomMeta::from_buffer` takes a global lock, even for a buffer with no such meta.
-        let meta = buffer.iter_meta::<gst::Meta>().find_map(|meta| {
-            let custom = meta.try_as_custom_meta().cloned();
-            custom.filter(|meta| meta.has_name(NAME))
-        })?;
+        let meta = crate::custom::find(buffer, NAME)?;
         let data = meta.structure().get::<glib::Bytes>(FIELD).ok()?;
         let finite = |word: &[u8; 4]| f32::from_ne_bytes(*word).is_finite();
         if !data.as_chunks().0.iter().all(finite) {
@@ -129,11 +125,5 @@ impl HdrMeta {
 
 /// Registers the meta, unless another copy of this crate in the process has.
 pub fn register() {
-    static ONCE: std::sync::Once = std::sync::Once::new();
-    // With no tags, decoders and filters carry the meta over to their output.
-    ONCE.call_once(|| {
-        if !CustomMeta::is_registered(NAME) {
-            CustomMeta::register(NAME, &[]);
-        }
-    });
+    crate::custom::register(NAME);
 }

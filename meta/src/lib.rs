@@ -1,7 +1,9 @@
 //! What an application links to work with the gst-plugins-hw elements.
 
 mod api;
+pub mod color;
 pub mod context;
+mod custom;
 pub mod frame;
 pub mod hdr;
 pub mod mb_info;

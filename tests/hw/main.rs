@@ -3,6 +3,7 @@
 mod application;
 mod bad_input;
 mod cltonemap;
+mod color;
 mod devices;
 mod foreign;
 mod hdrparse;
@@ -24,6 +25,7 @@ fn main() -> std::process::ExitCode {
     foreign::add(&mut suite);
     bad_input::add(&mut suite);
     cltonemap::add(&mut suite);
+    color::add(&mut suite);
     hdrparse::add(&mut suite);
     suite.run()
 }

@@ -2,6 +2,7 @@
 
 pub mod codes;
 pub mod reference;
+pub mod tagged;
 
 mod app;
 mod picture;

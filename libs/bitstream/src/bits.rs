@@ -43,6 +43,11 @@ impl<'a> Bits<'a> {
         Some((1 << zeros) - 1 + self.read(zeros)?)
     }
 
+    /// Steps over `count` Exp-Golomb codes.
+    pub fn skip_codes(&mut self, count: u32) -> Option<()> {
+        (0..count).try_for_each(|_| self.ue().map(drop))
+    }
+
     /// An unsigned Exp-Golomb code of at most `max`.
     pub fn ue_up_to(&mut self, max: u32) -> Option<u32> {
         self.ue().filter(|&value| value <= max)

@@ -9,9 +9,10 @@ const START_CODE: &[u8] = &[0, 0, 1];
 const ESCAPE: &[u8] = &[0, 0, 3];
 
 /// How the units in a buffer are told apart.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Framing {
     /// Start codes: the `byte-stream` format.
+    #[default]
     AnnexB,
     /// A big-endian length of this many bytes, 1 to 4, before each: `avc`, `hvc1` and their kin.
     Length(usize),

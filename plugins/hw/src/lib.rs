@@ -11,7 +11,9 @@ mod hwnvdec;
 mod hwupload;
 mod orientation;
 mod outlet;
+mod passing;
 mod picture;
+mod unnamed_color;
 
 const AUTHORS: &str = "The gst-plugins-hw developers";
 

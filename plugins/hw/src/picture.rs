@@ -9,6 +9,7 @@ use gst_video::{
     VideoMasteringDisplayInfo, VideoTransferFunction, prelude::*,
 };
 
+use gst_hw_bitstream::color::usual_matrix;
 use gst_hw_color::{Coding, Primaries, Space, Transfer};
 use gst_hw_device::error::{Error, Result};
 use gst_hw_render::Siting;
@@ -239,9 +240,7 @@ fn completed(
         _ if info.is_rgb() => M::Rgb,
         // Subsampled video cannot be RGB, so there the tag is a field that was left at zero.
         M::Rgb if info.is_yuv() && info.w_sub()[1] == 0 => M::Rgb,
-        M::Unknown | M::Rgb if primaries == P::Bt2020 => M::Bt2020,
-        M::Unknown | M::Rgb if width < 1280 && height <= 576 => M::Bt601,
-        M::Unknown | M::Rgb => M::Bt709,
+        M::Unknown | M::Rgb => usual_matrix(stated, width, height),
         matrix => matrix,
     };
     let range = match stated.range() {

@@ -29,6 +29,8 @@ pub fn add(suite: &mut Suite) {
     suite.test(streams_without_b_frames_are_known_as_such);
     suite.test(fields_are_paired);
     suite.test(vp9_repeats_a_slot_that_has_been_stored);
+    suite.test(vp9_repeats_stay_out_of_the_decoders_data);
+    suite.test(a_crop_has_its_offsets);
     suite.test(mutated_streams_never_panic);
 }
 
@@ -71,7 +73,11 @@ fn starts_are_the_keyframes_and_leading_pictures_are_shown_before_them() {
             if name != "closed.h265.mp4" {
                 assert_eq!(unit.role == Role::Leading, is_early, "{name}, unit {index}");
             } else {
-                assert_eq!(unit.role == Role::Bridge, is_early, "{name}, unit {index}");
+                assert_eq!(
+                    unit.role == Role::DecodableLeading,
+                    is_early,
+                    "{name}, unit {index}"
+                );
             }
         }
     }
@@ -87,18 +93,24 @@ fn only_clean_starts_allow_a_cut() {
         roles.dedup();
         roles
     };
-    assert_eq!(later_starts(Codec::H264, "closed.h264.mp4"), [Role::Closed]);
+    assert_eq!(
+        later_starts(Codec::H264, "closed.h264.mp4"),
+        [Role::ClosedGop]
+    );
     assert_eq!(
         later_starts(Codec::H264, "open.h264.mkv"),
-        [Role::Entry { settle: 0 }]
+        [Role::RecoveryPoint { frames: 0 }]
     );
     assert!(matches!(
         later_starts(Codec::H264, "refresh.h264.mkv")[..],
-        [Role::Entry { settle: 1.. }]
+        [Role::RecoveryPoint { frames: 1.. }]
     ));
-    assert_eq!(later_starts(Codec::H265, "closed.h265.mp4"), [Role::Closed]);
-    assert_eq!(later_starts(Codec::H265, "open.h265.mp4"), [Role::Open]);
-    assert_eq!(later_starts(Codec::Mpeg2, "open.mpeg2.ts"), [Role::Open]);
+    assert_eq!(
+        later_starts(Codec::H265, "closed.h265.mp4"),
+        [Role::ClosedGop]
+    );
+    assert_eq!(later_starts(Codec::H265, "open.h265.mp4"), [Role::OpenGop]);
+    assert_eq!(later_starts(Codec::Mpeg2, "open.mpeg2.ts"), [Role::OpenGop]);
 }
 
 fn parameter_sets_sent_once_reach_every_start() {
@@ -170,7 +182,7 @@ fn fields_are_paired() {
                 (
                     unit.part,
                     unit.role.is_start(),
-                    unit.second_field_at.is_some(),
+                    unit.pictures().count() == 2,
                 )
             })
             .collect::<Vec<_>>()
@@ -203,6 +215,25 @@ fn vp9_repeats_a_slot_that_has_been_stored() {
         }
     }
     assert!(repeats > 10, "{repeats}");
+}
+
+fn vp9_repeats_stay_out_of_the_decoders_data() {
+    let (hidden, repeat) = ([0x84, 0x00, 0x20, 0x49], 0x89);
+    let index = [0xc2, 4, 4, 1, 0xc2];
+    let superframe = [&hidden[..], &hidden, &[repeat], &index].concat();
+    let unit = Reader::new(Codec::Vp9).read(&superframe).unwrap();
+    assert_eq!(unit.pictures().collect::<Vec<_>>(), [hidden; 2]);
+    assert_eq!((unit.slots.shows, unit.shows_frame()), (Some(1), true));
+}
+
+fn a_crop_has_its_offsets() {
+    for (codec, name) in [(Codec::H264, "cropped.h264"), (Codec::H265, "cropped.h265")] {
+        let window = read(codec, &load(name))[0].window.unwrap();
+        assert_eq!(
+            (window.x, window.y, window.width, window.height),
+            (8, 6, 312, 174)
+        );
+    }
 }
 
 fn mutated_streams_never_panic() {

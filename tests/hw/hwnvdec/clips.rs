@@ -50,6 +50,18 @@ const RECIPES: &[(&str, &str, &str, &str)] = &[
         X264,
         " -tune zerolatency -maxrate 300k -bufsize 300k -x264-params cqm4=6,9,12,15,9,12,15,18,12,15,18,21,15,18,21,24:nal-hrd=vbr:interlaced=1:chromaloc=1:overscan=show",
     ),
+    (
+        "cropped.h264",
+        SHORT,
+        X264,
+        " -bsf:v h264_metadata=crop_left=8:crop_top=6",
+    ),
+    (
+        "cropped.h265",
+        SHORT,
+        X265,
+        " -bsf:v hevc_metadata=crop_left=8:crop_top=6",
+    ),
     ("deep.h264.mp4", SHORT, X264, " -pix_fmt yuv422p10le"),
     (
         "open.h265.mp4",
@@ -195,10 +207,14 @@ const RECIPES: &[(&str, &str, &str, &str)] = &[
     ),
 ];
 
+pub fn folder() -> PathBuf {
+    let usual = || PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("hwnvdec");
+    std::env::var_os("HW_TEST_CLIPS").map_or_else(usual, PathBuf::from)
+}
+
 pub fn generated(name: &str) -> PathBuf {
     static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
-    let usual = || PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("hwnvdec");
-    let folder = std::env::var_os("HW_TEST_CLIPS").map_or_else(usual, PathBuf::from);
+    let folder = folder();
     let clip = folder.join(name);
     let _guard = ONE_AT_A_TIME.lock();
     if clip.exists() {

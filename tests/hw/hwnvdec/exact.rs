@@ -101,6 +101,7 @@ fn real_clips_give_a_software_decoders_frames() {
         "vp9_10bit.webm",
         "vp9_25fps.ivf",
         "vp9_res_change.ivf",
+        "vp9_show_existing_frame.ivf",
     ];
     check_each(&names, |name| assert_exact(&real(name)));
 }
@@ -117,6 +118,7 @@ fn h264_is_exact() {
         "refresh.h264.mkv",
         "interlaced.h264.ts",
         "wide.h264.mp4",
+        "cropped.h264",
     ];
     check_each(&names, |name| assert_exact(&generated(name)));
 }
@@ -127,6 +129,7 @@ fn hevc_is_exact() {
         "open.h265.mkv",
         "closed.h265.mp4",
         "once.h265",
+        "cropped.h265",
         "444.h265.mp4",
         "444p10.h265.mp4",
         "444p12.h265.mp4",

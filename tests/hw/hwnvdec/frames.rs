@@ -94,6 +94,8 @@ pub fn reference(clip: &Path) -> Vec<Frame> {
 pub fn reference_with(clip: &Path, decoder_options: &[&str]) -> Vec<Frame> {
     let output = Command::new("ffmpeg")
         .args(["-hide_banner", "-nostdin", "-nostats", "-noautorotate"])
+        // Without this, a crop on the left is rounded down.
+        .args(["-flags", "unaligned"])
         .args(decoder_options)
         .arg("-i")
         .arg(clip)

@@ -2,7 +2,7 @@
 
 mod absent;
 mod bitstream;
-mod clips;
+pub mod clips;
 mod damage;
 mod exact;
 mod fields;

@@ -1,6 +1,12 @@
 //! AV1 temporal units.
 
+use gst_video::VideoChromaSite;
+use scuffle_av1::ObuHeader;
+use scuffle_av1::seq::SequenceHeaderObu;
+
 use super::{Headers, Malformed, Role, Syntax, Unit};
+use crate::bits::Bits;
+use crate::color::Description;
 use crate::nal::Framing;
 use crate::obu::{self, Obu};
 
@@ -10,15 +16,53 @@ const FRAME: u8 = 6;
 
 #[derive(Default)]
 pub struct Av1 {
-    sequence_header: Headers,
-    /// Every frame is a keyframe, and its header does not say so.
-    still_pictures: bool,
+    sequence_bytes: Headers,
+    sequence: Option<SequenceHeaderObu>,
+}
+
+/// The start of a frame header.
+struct Frame {
+    is_key: bool,
+    is_shown: bool,
+    /// It is stored in no reference slot, and these hold all that later frames take from it.
+    is_disposable: bool,
 }
 
 impl Av1 {
-    fn read_sequence_header(&mut self, obu: Obu) {
-        self.sequence_header = obu.whole.into();
-        self.still_pictures = obu.payload.first().is_some_and(|byte| byte & 0x08 != 0);
+    fn read_sequence_header(&mut self, obu: Obu) -> Option<()> {
+        if *self.sequence_bytes != *obu.whole {
+            let mut data = obu.whole;
+            let header = ObuHeader::parse(&mut data).ok()?;
+            self.sequence = Some(SequenceHeaderObu::parse(header, &mut data).ok()?);
+            self.sequence_bytes = obu.whole.into();
+        }
+        Some(())
+    }
+
+    fn read_frame_header(&self, bits: &mut Bits) -> Option<Frame> {
+        const KEY: u32 = 0;
+        const INTER: u32 = 1;
+        let mut frame = Frame {
+            is_key: false,
+            is_shown: true,
+            is_disposable: false,
+        };
+        let sequence = self.sequence.as_ref();
+        if sequence.is_some_and(|sequence| sequence.reduced_still_picture_header) {
+            frame.is_key = true;
+            return Some(frame);
+        }
+        // Showing a keyframe again resets every slot, and showing any other costs nothing.
+        let shows_existing_frame = bits.flag()?;
+        if !shows_existing_frame {
+            let kind = bits.read(2)?;
+            frame.is_shown = bits.flag()?;
+            frame.is_key = kind == KEY && frame.is_shown;
+            if let Some(sequence) = sequence.filter(|_| kind == INTER && frame.is_shown) {
+                frame.is_disposable = read_refreshed_slots(bits, sequence) == Some(0);
+            }
+        }
+        Some(frame)
     }
 }
 
@@ -31,20 +75,26 @@ impl Syntax for Av1 {
     }
 
     fn read(&mut self, data: &[u8]) -> Result<Unit, Malformed> {
-        /// Not `show_existing_frame`, then `KEY_FRAME`, then `show_frame`.
-        const SHOWN_KEYFRAME: u8 = 0b0001;
         let mut unit = Unit::default();
         // Delimiters go, as in MP4, so that a sequence header can be put in front.
         for obu in obu::units(data).filter(|obu| obu.kind != TEMPORAL_DELIMITER) {
-            match obu.kind {
-                obu::SEQUENCE_HEADER => self.read_sequence_header(obu),
-                FRAME_HEADER | FRAME if unit.role == Role::Empty => {
-                    let first = obu.payload.first();
-                    let first = first.ok_or(Malformed("the frame header is cut off"))?;
-                    let key = self.still_pictures || first >> 4 == SHOWN_KEYFRAME;
-                    unit.role = if key { Role::Closed } else { Role::Trailing };
+            if obu.kind == obu::SEQUENCE_HEADER {
+                self.read_sequence_header(obu)
+                    .ok_or(Malformed("the sequence header is damaged"))?;
+            } else if matches!(obu.kind, FRAME_HEADER | FRAME) {
+                let frame = self.read_frame_header(&mut Bits::new(obu.payload));
+                let frame = frame.ok_or(Malformed("the frame header is cut off"))?;
+                if unit.role == Role::Empty {
+                    unit.role = match frame.is_key {
+                        true => Role::ClosedGop,
+                        false => Role::Trailing,
+                    };
+                    (unit.hidden, unit.disposable) = (true, true);
+                } else {
+                    unit.picture_starts.push(unit.data.len());
                 }
-                _ => {}
+                unit.hidden &= !frame.is_shown;
+                unit.disposable &= frame.is_disposable;
             }
             unit.data.extend(obu.whole);
         }
@@ -52,6 +102,51 @@ impl Syntax for Av1 {
     }
 
     fn headers(&mut self) -> Headers {
-        self.sequence_header.clone()
+        self.sequence_bytes.clone()
     }
+
+    fn color(&self) -> Description {
+        let Some(SequenceHeaderObu { color_config, .. }) = &self.sequence else {
+            return Description::default();
+        };
+        let color = Description {
+            full_range: Some(color_config.full_color_range),
+            chroma_site: match color_config.chroma_sample_position {
+                1 => Some(VideoChromaSite::MPEG2),
+                2 => Some(VideoChromaSite::COSITED),
+                _ => None,
+            },
+            ..Description::from_codes(
+                color_config.color_primaries,
+                color_config.transfer_characteristics,
+                color_config.matrix_coefficients,
+            )
+        };
+        let halved = u32::from(color_config.subsampling_x) + u32::from(color_config.subsampling_y);
+        color.for_chroma_format(3 - halved)
+    }
+}
+
+/// Reads on from `show_frame` to `refresh_frame_flags`, in a shown inter frame. Gives nothing for
+/// a stream with a decoder model or frame numbers, in which a decoder may miss a frame that is gone.
+fn read_refreshed_slots(bits: &mut Bits, sequence: &SequenceHeaderObu) -> Option<u32> {
+    const EACH_FRAME_CHOOSES: u8 = 2;
+    if sequence.decoder_model_info.is_some() || sequence.frame_ids.is_some() {
+        return None;
+    }
+    let is_error_resilient = bits.flag()?;
+    let _disable_cdf_update = bits.flag()?;
+    let has_screen_content_tools = match sequence.seq_force_screen_content_tools {
+        EACH_FRAME_CHOOSES => bits.flag()?,
+        forced => forced == 1,
+    };
+    if has_screen_content_tools && sequence.seq_force_integer_mv == EACH_FRAME_CHOOSES {
+        let _force_integer_mv = bits.flag()?;
+    }
+    let _frame_size_override = bits.flag()?;
+    bits.skip(sequence.order_hint_bits.into())?;
+    if !is_error_resilient {
+        let _primary_ref_frame = bits.read(3)?;
+    }
+    bits.read(8)
 }

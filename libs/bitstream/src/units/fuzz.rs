@@ -18,8 +18,13 @@ pub fn stream(data: &[u8]) {
     for cut in memchr::memmem::find_iter(data, CUT).chain([data.len()]) {
         match from {
             0 => reader.configure(framing, &data[..cut]),
-            _ => drop(reader.read(&data[from..cut])),
+            _ => drop(
+                reader
+                    .read(&data[from..cut])
+                    .map(|unit| unit.pictures().count()),
+            ),
         }
+        reader.color();
         from = cut + CUT.len();
     }
 }

@@ -1,8 +1,12 @@
 //! HEVC access units.
 
-use super::parameter_sets::{ParameterSets, append, recovery_point, take_units};
+use std::collections::BTreeMap;
+
+use super::parameter_sets::{ActiveColor, Messages, ParameterSets, append, take_units};
+use super::sps::H265 as Sps;
 use super::{Headers, Malformed, Role, Syntax, Unit};
 use crate::bits::Bits;
+use crate::color::Description;
 use crate::nal::{self, Framing};
 
 const RADL: [u8; 2] = [6, 7];
@@ -20,25 +24,17 @@ const PREFIX_SEI: u8 = 39;
 /// From here on the types are for others to define; Dolby Vision uses two.
 const FIRST_UNSPECIFIED: u8 = 48;
 
+#[derive(Default)]
 pub struct H265 {
     framing: Framing,
     sets: ParameterSets,
+    sequences: BTreeMap<u32, Sps>,
+    sequence_of_pps: BTreeMap<u32, u32>,
+    color: ActiveColor,
     /// The highest temporal layer of any sequence parameter set so far.
     top_layer: u32,
     sequence_ended: bool,
     follows_cra: bool,
-}
-
-impl Default for H265 {
-    fn default() -> Self {
-        Self {
-            framing: Framing::AnnexB,
-            sets: ParameterSets::default(),
-            top_layer: 0,
-            sequence_ended: false,
-            follows_cra: false,
-        }
-    }
 }
 
 /// A NAL unit of the base layer.
@@ -70,35 +66,46 @@ impl H265 {
         let id = match unit.kind {
             VPS => bits.read(4)?,
             SPS => {
-                let _vps = bits.read(4)?;
-                let top_layer = bits.read(3)?;
-                bits.skip(1)?;
-                skip_profile_tier_level(bits, top_layer)?;
-                self.top_layer = self.top_layer.max(top_layer);
-                bits.ue_up_to(15)?
+                let (id, sps) = Sps::read(bits)?;
+                self.top_layer = self.top_layer.max(sps.top_temporal_layer);
+                self.sequences.insert(id, sps);
+                id
             }
-            PPS => bits.ue_up_to(63)?,
+            PPS => {
+                let id = bits.ue_up_to(63)?;
+                self.sequence_of_pps.extend(bits.ue().map(|sps| (id, sps)));
+                id
+            }
             _ => return None,
         };
         self.sets.store(unit.kind, id, unit.whole);
         Some(())
     }
 
+    /// The sequence parameter set of a picture's first slice, if it is known.
+    fn sequence_of(&self, slice: &Nal) -> Option<Sps> {
+        let bits = &mut Bits::new(slice.body);
+        let is_random_access = slice.kind >= FIRST_BLA;
+        bits.skip(1 + u32::from(is_random_access))?;
+        let id = self.sequence_of_pps.get(&bits.ue()?)?;
+        self.sequences.get(id).copied()
+    }
+
     fn role(&mut self, kind: u8, recovery: Option<u32>) -> Role {
         let role = match (kind, recovery) {
-            (FIRST_BLA..=LAST_IDR, _) => Role::Closed,
-            (CRA, _) if self.sequence_ended => Role::Closed,
-            (CRA, _) => Role::Open,
+            (FIRST_BLA..=LAST_IDR, _) => Role::ClosedGop,
+            (CRA, _) if self.sequence_ended => Role::ClosedGop,
+            (CRA, _) => Role::OpenGop,
             _ if RASL.contains(&kind) => Role::Leading,
             // With field coding, the CRA's other field comes before its leading pictures.
-            _ if RADL.contains(&kind) || self.follows_cra => Role::Bridge,
-            (_, Some(code)) => Role::Entry {
-                settle: code.div_ceil(2),
+            _ if RADL.contains(&kind) || self.follows_cra => Role::DecodableLeading,
+            (_, Some(code)) => Role::RecoveryPoint {
+                frames: code.div_ceil(2),
             },
             (_, None) => Role::Trailing,
         };
         self.sequence_ended = false;
-        self.follows_cra = role == Role::Open;
+        self.follows_cra = role == Role::OpenGop;
         role
     }
 }
@@ -106,28 +113,44 @@ impl H265 {
 impl Syntax for H265 {
     fn configure(&mut self, framing: Framing, codec_data: &[u8]) {
         self.framing = framing;
+        let mut messages = Messages::default();
         let mut record = codec_data.get(23..).unwrap_or_default();
         while let Some(&[_kind, high, low]) = record.split_off(..3) {
             let units = take_units(&mut record, u16::from_be_bytes([high, low]).into());
             for unit in units.into_iter().filter_map(Nal::new) {
-                self.read_parameter_set(&unit);
+                match unit.kind {
+                    PREFIX_SEI => messages.read(unit.body),
+                    _ => drop(self.read_parameter_set(&unit)),
+                }
             }
+        }
+        if let Some(sps) = self.sequences.values().next()
+            && !codec_data.is_empty()
+        {
+            self.color.update(sps.color, &messages);
         }
     }
 
     fn read(&mut self, data: &[u8]) -> Result<Unit, Malformed> {
         let mut result = Unit::default();
         result.data.reserve(data.len() + 64);
-        let mut recovery = None;
+        let mut messages = Messages::default();
         for unit in nal::units(data, self.framing).filter_map(Nal::new) {
             match unit.kind {
                 VPS | SPS | PPS => self
                     .read_parameter_set(&unit)
                     .ok_or(Malformed("a parameter set is damaged"))?,
-                PREFIX_SEI => recovery = recovery.or_else(|| recovery_point(unit.body)),
-                END_OF_SEQUENCE | END_OF_STREAM => self.sequence_ended = true,
+                PREFIX_SEI => messages.read(unit.body),
+                // The decoder must see this, or it would take the next picture for a sequel.
+                END_OF_SEQUENCE | END_OF_STREAM => {
+                    (self.sequence_ended, result.disposable) = (true, false)
+                }
                 ..=CRA if result.role == Role::Empty => {
-                    result.role = self.role(unit.kind, recovery);
+                    result.role = self.role(unit.kind, messages.recovery_point);
+                    if let Some(sps) = self.sequence_of(&unit) {
+                        result.window = sps.window;
+                        self.color.update(sps.color, &messages);
+                    }
                     // Such a picture may still serve a higher temporal layer.
                     result.disposable = unit.kind <= LAST_NON_REFERENCE
                         && unit.kind % 2 == 0
@@ -143,19 +166,12 @@ impl Syntax for H265 {
     fn headers(&mut self) -> Headers {
         self.sets.headers()
     }
-}
 
-fn skip_profile_tier_level(bits: &mut Bits, sub_layers: u32) -> Option<()> {
-    const PROFILE: u32 = 88;
-    const LEVEL: u32 = 8;
-    bits.skip(PROFILE + LEVEL)?;
-    let mut rest = if sub_layers > 0 {
-        2 * (8 - sub_layers)
-    } else {
-        0
-    };
-    for _ in 0..sub_layers {
-        rest += PROFILE * bits.read(1)? + LEVEL * bits.read(1)?;
+    fn color(&self) -> Description {
+        self.color.get()
     }
-    bits.skip(rest)
+
+    fn restart(&mut self) {
+        self.color.preferred_transfer = None;
+    }
 }

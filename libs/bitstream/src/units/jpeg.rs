@@ -25,7 +25,7 @@ impl Syntax for Jpeg {
         Ok(Unit {
             data: data.to_vec(),
             role: if complete {
-                Role::Closed
+                Role::ClosedGop
             } else {
                 Role::Trailing
             },

@@ -10,11 +10,13 @@ mod h265;
 mod jpeg;
 mod mpeg;
 mod parameter_sets;
+mod sps;
 mod vpx;
 
 use std::sync::Arc;
 
-use super::nal::Framing;
+use crate::color::Description;
+use crate::nal::Framing;
 
 /// A compression format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,6 +45,22 @@ impl Codec {
         Self::Jpeg,
     ];
 
+    /// The codec that caps name.
+    pub fn from_caps(caps: &gst::StructureRef) -> Option<Self> {
+        Some(match (caps.name().as_str(), caps.get("mpegversion")) {
+            ("video/x-h264", _) => Self::H264,
+            ("video/x-h265", _) => Self::H265,
+            ("video/x-vp8", _) => Self::Vp8,
+            ("video/x-vp9", _) => Self::Vp9,
+            ("video/x-av1", _) => Self::Av1,
+            ("video/mpeg", Ok(1)) => Self::Mpeg1,
+            ("video/mpeg", Ok(2)) => Self::Mpeg2,
+            ("video/mpeg", Ok(4)) | ("video/x-divx", _) => Self::Mpeg4,
+            ("image/jpeg", _) => Self::Jpeg,
+            _ => return None,
+        })
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::H264 => "H.264",
@@ -63,30 +81,46 @@ impl Codec {
     }
 }
 
+/// Whether each buffer of a stream with these caps holds whole pictures, as a [`Reader`] needs.
+pub fn are_whole_pictures(caps: &gst::StructureRef) -> bool {
+    let text = |name| caps.get::<&str>(name).unwrap_or_default();
+    match Codec::from_caps(caps) {
+        Some(Codec::H264 | Codec::H265) => text("alignment") == "au",
+        Some(Codec::Vp8 | Codec::Vp9) => true,
+        Some(Codec::Av1) => text("stream-format") != "annexb",
+        Some(_) => caps.get("parsed") == Ok(true),
+        None => false,
+    }
+}
+
 /// How a unit stands to the latest point at which decoding can start.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Role {
     /// Holds no picture.
     #[default]
     Empty,
-    /// A start that nothing refers across, such as an IDR picture.
-    Closed,
-    /// A start that only its `Leading` pictures refer across, such as a CRA picture.
-    Open,
-    /// A start for want of a better one: the picture is right after `settle` units, and pictures
+    /// Starts a group of pictures that nothing refers across, as an IDR picture does.
+    ClosedGop,
+    /// Starts a group that only its `Leading` pictures refer across, as a CRA picture does.
+    OpenGop,
+    /// A start for want of a better one: the picture is right after this many `frames`, and pictures
     /// shown before this one are not. Nothing promises the same bits as decoding from earlier.
-    Entry { settle: u32 },
-    /// Is shown before the latest start, and needs pictures from before it.
+    RecoveryPoint { frames: u32 },
+    /// Is shown before the latest start, and needs pictures from before it: HEVC's RASL.
     Leading,
-    /// Needs nothing from before the latest start, but `Leading` pictures may follow and need it.
-    Bridge,
+    /// Needs nothing from before the latest start, but `Leading` pictures may follow and need it:
+    /// HEVC's RADL, and the start's own second field.
+    DecodableLeading,
     /// Needs nothing from before the latest start, and no `Leading` picture follows.
     Trailing,
 }
 
 impl Role {
     pub fn is_start(self) -> bool {
-        matches!(self, Self::Closed | Self::Open | Self::Entry { .. })
+        matches!(
+            self,
+            Self::ClosedGop | Self::OpenGop | Self::RecoveryPoint { .. }
+        )
     }
 }
 
@@ -120,6 +154,15 @@ pub struct SlotUse {
     pub shows: Option<u8>,
 }
 
+/// A rectangle of a picture, in luma samples.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Window {
+    pub x: u32,
+    pub y: u32,
+    pub width: u32,
+    pub height: u32,
+}
+
 /// The headers in force at some point of a stream, ready to be sent to a fresh decoder.
 pub type Headers = Arc<[u8]>;
 
@@ -130,8 +173,13 @@ pub struct Unit {
     pub data: Vec<u8>,
     pub role: Role,
     pub part: Part,
-    /// Where in `data` the second field begins, if it has both.
-    pub second_field_at: Option<usize>,
+    /// Where in `data` each picture after the first begins: a second field, or the frames of a
+    /// superframe or temporal unit.
+    pub picture_starts: Vec<usize>,
+    /// It holds only pictures that are not shown now, such as an alternate reference frame.
+    pub hidden: bool,
+    /// The part of the coded picture that is shown, if the headers crop it.
+    pub window: Option<Window>,
     /// No other picture refers to this one.
     pub disposable: bool,
     pub order: Order,
@@ -140,6 +188,21 @@ pub struct Unit {
     pub headers_before: Headers,
     /// What it knows after `data`.
     pub headers_after: Headers,
+}
+
+impl Unit {
+    /// `data`, cut into one part for each picture.
+    pub fn pictures(&self) -> impl Iterator<Item = &[u8]> {
+        let starts = self.picture_starts.iter().copied();
+        let ends = starts.clone().chain([self.data.len()]);
+        let bounds = [0].into_iter().chain(starts).zip(ends);
+        bounds.map(|(start, end)| &self.data[start..end])
+    }
+
+    /// Whether a decoder gives a frame for this unit.
+    pub fn shows_frame(&self) -> bool {
+        self.role != Role::Empty && self.part != Part::SecondField && !self.hidden
+    }
 }
 
 /// Data that breaks its format's rules, and what is wrong with it.
@@ -158,6 +221,14 @@ trait Syntax: Send {
     fn headers(&mut self) -> Headers {
         Headers::default()
     }
+
+    /// What the headers of the latest picture state, or before the first, those in the caps.
+    fn color(&self) -> Description {
+        Description::default()
+    }
+
+    /// Forgets what earlier pictures said about later ones.
+    fn restart(&mut self) {}
 }
 
 /// Turns the buffers of one stream into units, remembering its headers.
@@ -169,7 +240,7 @@ impl Reader {
             Codec::H264 => Box::new(h264::H264::default()),
             Codec::H265 => Box::new(h265::H265::default()),
             Codec::Vp8 => Box::new(vpx::Vp8),
-            Codec::Vp9 => Box::new(vpx::Vp9),
+            Codec::Vp9 => Box::new(vpx::Vp9::default()),
             Codec::Av1 => Box::new(av1::Av1::default()),
             Codec::Mpeg1 | Codec::Mpeg2 => Box::new(mpeg::Mpeg2::default()),
             Codec::Mpeg4 => Box::new(mpeg::Mpeg4::default()),
@@ -192,5 +263,15 @@ impl Reader {
             headers_after: self.0.headers(),
             ..unit
         })
+    }
+
+    /// What the stream states about the colour of the latest picture.
+    pub fn color(&self) -> Description {
+        self.0.color()
+    }
+
+    /// Says that another stream begins.
+    pub fn restart(&mut self) {
+        self.0.restart();
     }
 }

@@ -4,6 +4,7 @@ use memchr::memmem;
 
 use super::{Headers, Malformed, Order, Part, Role, Syntax, Unit};
 use crate::bits::Bits;
+use crate::color::Description;
 use crate::nal::Framing;
 
 const CUT_OFF: Malformed = Malformed("a header is cut off");
@@ -32,6 +33,7 @@ pub struct Mpeg2 {
     leading: bool,
     /// The role that a field passes on to its other half.
     lone_field: Option<Role>,
+    color: Description,
 }
 
 impl Mpeg2 {
@@ -45,9 +47,9 @@ impl Mpeg2 {
             1 => {
                 self.leading = !closed;
                 match closed || broken {
-                    _ if self.inherits_matrices => Role::Entry { settle: 0 },
-                    true => Role::Closed,
-                    false => Role::Open,
+                    _ if self.inherits_matrices => Role::RecoveryPoint { frames: 0 },
+                    true => Role::ClosedGop,
+                    false => Role::OpenGop,
                 }
             }
             3 if self.leading => Role::Leading,
@@ -74,6 +76,7 @@ impl Syntax for Mpeg2 {
                 Self::SEQUENCE if coding_type.is_none() => {
                     self.sequence_header = up_to(&data[at..], [Self::PICTURE, Self::GROUP]);
                     self.inherits_matrices = false;
+                    self.color = Description::default();
                 }
                 Self::GROUP => (closed, broken) = (byte(3)? & 0x40 != 0, byte(3)? & 0x20 != 0),
                 Self::PICTURE if coding_type.is_none() => coding_type = Some(byte(1)? >> 3 & 7),
@@ -81,6 +84,7 @@ impl Syntax for Mpeg2 {
                 Self::EXTENSION => match byte(0)? >> 4 {
                     1 if byte(5)? & 0x80 != 0 => self.order = Order::Coded,
                     1 => self.order = Order::Stated,
+                    2 => self.color = read_display_color(&mut Bits::new(body)).ok_or(CUT_OFF)?,
                     3 => self.inherits_matrices = true,
                     8 => fields += u32::from(byte(2)? & 3 != 3),
                     _ => {}
@@ -91,7 +95,7 @@ impl Syntax for Mpeg2 {
         let mut unit = Unit {
             data: data.to_vec(),
             order: self.order,
-            second_field_at: second_picture.filter(|_| fields == 2),
+            picture_starts: Vec::from_iter(second_picture.filter(|_| fields == 2)),
             disposable: coding_type == Some(3) && !self.inherits_matrices,
             ..Unit::default()
         };
@@ -102,7 +106,11 @@ impl Syntax for Mpeg2 {
             Some(role) => (role, Part::SecondField),
             None if fields == 1 => {
                 let role = self.role(coding_type, closed, broken);
-                self.lone_field = Some(if role.is_start() { Role::Bridge } else { role });
+                self.lone_field = Some(if role.is_start() {
+                    Role::DecodableLeading
+                } else {
+                    role
+                });
                 (role, Part::FirstField)
             }
             None => (self.role(coding_type, closed, broken), Part::Frame),
@@ -113,6 +121,16 @@ impl Syntax for Mpeg2 {
     fn headers(&mut self) -> Headers {
         self.sequence_header.clone()
     }
+
+    fn color(&self) -> Description {
+        self.color
+    }
+}
+
+/// Reads a sequence display extension, which cannot state a range.
+fn read_display_color(bits: &mut Bits) -> Option<Description> {
+    let _identifier_and_video_format = bits.read(7)?;
+    Some(Description::read_codes(bits)?.for_chroma_format(1))
 }
 
 #[derive(Default)]
@@ -120,10 +138,12 @@ pub struct Mpeg4 {
     configuration: Headers,
     order: Order,
     leading: bool,
+    color: Description,
 }
 
 impl Mpeg4 {
     const GROUP: u8 = 0xb3;
+    const VISUAL_OBJECT: u8 = 0xb5;
     const PLANE: u8 = 0xb6;
 }
 
@@ -144,11 +164,13 @@ impl Syntax for Mpeg4 {
                 } else {
                     Order::Stated
                 };
+            } else if code == Self::VISUAL_OBJECT {
+                self.color = read_object_color(&mut Bits::new(body)).unwrap_or_default();
             } else if code == Self::PLANE {
                 let coding_type = body.first().ok_or(CUT_OFF)? >> 6;
                 unit.disposable = coding_type == 2;
                 unit.role = match coding_type {
-                    0 => Role::Entry { settle: 0 },
+                    0 => Role::RecoveryPoint { frames: 0 },
                     2 if self.leading => Role::Leading,
                     _ => Role::Trailing,
                 };
@@ -167,6 +189,18 @@ impl Syntax for Mpeg4 {
     fn headers(&mut self) -> Headers {
         self.configuration.clone()
     }
+
+    fn color(&self) -> Description {
+        self.color
+    }
+}
+
+fn read_object_color(bits: &mut Bits) -> Option<Description> {
+    const VIDEO: u32 = 1;
+    let has_version = bits.flag()?;
+    bits.skip(if has_version { 7 } else { 0 })?;
+    bits.read(4).filter(|&kind| kind == VIDEO)?;
+    Some(Description::read_signal_type(bits)?.for_chroma_format(1))
 }
 
 /// Whether a video object layer promises to have no B-pictures.

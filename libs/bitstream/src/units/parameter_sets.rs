@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::Headers;
 use crate::bits::Bits;
+use crate::color::Description;
 use crate::nal;
 
 /// `avcC` and `hvcC` records cannot hold a longer one.
@@ -51,10 +52,45 @@ pub fn take_units<'a>(record: &mut &'a [u8], count: usize) -> Vec<&'a [u8]> {
     (0..count).map_while(take).collect()
 }
 
-/// The first field of the recovery point message in an SEI unit's body, as an unsigned code.
-pub fn recovery_point(body: &[u8]) -> Option<u32> {
-    const RECOVERY_POINT: usize = 6;
-    let body = nal::unescape(body);
-    let (_, message) = nal::sei_messages(&body).find(|(kind, _)| *kind == RECOVERY_POINT)?;
-    Bits::new(message).ue()
+/// What the SEI messages of one access unit say.
+#[derive(Default)]
+pub struct Messages {
+    /// The first field of the recovery point message, as an unsigned code.
+    pub recovery_point: Option<u32>,
+    pub preferred_transfer: Option<u8>,
+}
+
+impl Messages {
+    /// Takes in an SEI unit, given without its header.
+    pub fn read(&mut self, body: &[u8]) {
+        const RECOVERY_POINT: usize = 6;
+        const ALTERNATIVE_TRANSFER: usize = 147;
+        for (kind, message) in nal::sei_messages(&nal::unescape(body)) {
+            match kind {
+                RECOVERY_POINT => self.recovery_point = Bits::new(message).ue(),
+                ALTERNATIVE_TRANSFER => self.preferred_transfer = message.first().copied(),
+                _ => {}
+            }
+        }
+    }
+}
+
+/// The colour description in force. Broadcasters signal HLG as BT.2020's transfer, which older sets
+/// can show, and name the true one in an SEI message that not every picture repeats.
+#[derive(Default)]
+pub struct ActiveColor {
+    stated: Description,
+    pub preferred_transfer: Option<u8>,
+}
+
+impl ActiveColor {
+    pub fn update(&mut self, stated: Description, messages: &Messages) {
+        let earlier = self.preferred_transfer.filter(|_| stated == self.stated);
+        self.preferred_transfer = messages.preferred_transfer.or(earlier);
+        self.stated = stated;
+    }
+
+    pub fn get(&self) -> Description {
+        self.stated.preferring(self.preferred_transfer)
+    }
 }

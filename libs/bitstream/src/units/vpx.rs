@@ -2,52 +2,85 @@
 
 use super::{Malformed, Role, Syntax, Unit};
 use crate::bits::Bits;
+use crate::color::Description;
 
 pub struct Vp8;
 
 impl Syntax for Vp8 {
     fn read(&mut self, data: &[u8]) -> Result<Unit, Malformed> {
+        const SHOW_FRAME: u8 = 0x10;
         let role = match data {
             [] => Role::Empty,
             [tag, _, _, ..] if tag & 1 == 1 => Role::Trailing,
-            [_, _, _, 0x9d, 0x01, 0x2a, _, _, _, _, ..] => Role::Closed,
+            [_, _, _, 0x9d, 0x01, 0x2a, _, _, _, _, ..] => Role::ClosedGop,
             _ => return Err(Malformed("the frame header is damaged")),
         };
         Ok(Unit {
             data: data.to_vec(),
             role,
+            hidden: data.first().is_some_and(|tag| tag & SHOW_FRAME == 0),
             ..Unit::default()
         })
     }
 }
 
-pub struct Vp9;
+#[derive(Default)]
+pub struct Vp9 {
+    color: Description,
+}
 
 enum Frame {
-    Key,
-    Predicted { stores: u8 },
-    Repeat { slot: u8 },
+    Coded {
+        /// Only a keyframe has it.
+        color: Option<Description>,
+        is_shown: bool,
+        /// The mask of the slots that it is stored in.
+        stores: u8,
+    },
+    Repeat {
+        slot: u8,
+    },
 }
 
 impl Syntax for Vp9 {
     fn read(&mut self, data: &[u8]) -> Result<Unit, Malformed> {
-        let mut unit = Unit::default();
+        let mut unit = Unit {
+            hidden: true,
+            ..Unit::default()
+        };
         let frames = frames(data).ok_or(Malformed("the superframe is cut off"))?;
         for frame in frames.into_iter().filter(|frame| !frame.is_empty()) {
-            let frame = read_header(frame).ok_or(Malformed("the frame header is damaged"))?;
-            match frame {
-                Frame::Key => unit.slots.stores.push(0xff),
-                Frame::Predicted { stores } => unit.slots.stores.push(stores),
-                Frame::Repeat { slot } => unit.slots.shows = Some(slot),
+            let mut role = Role::Trailing;
+            match read_header(frame).ok_or(Malformed("the frame header is damaged"))? {
+                Frame::Coded {
+                    color,
+                    is_shown,
+                    stores,
+                } => {
+                    if let Some(color) = color {
+                        (self.color, role) = (color, Role::ClosedGop);
+                    }
+                    if !unit.data.is_empty() {
+                        unit.picture_starts.push(unit.data.len());
+                    }
+                    unit.data.extend(frame);
+                    unit.slots.stores.push(stores);
+                    unit.slots.shows.take_if(|_| is_shown);
+                    unit.hidden &= !is_shown;
+                }
+                // It stays out of the data: NVIDIA's parser ignores one that comes alone, and takes
+                // one in a superframe for a coded frame.
+                Frame::Repeat { slot } => (unit.slots.shows, unit.hidden) = (Some(slot), false),
             }
-            unit.role = match (unit.role, frame) {
-                (Role::Empty, Frame::Key) => Role::Closed,
-                (Role::Empty, _) => Role::Trailing,
-                (role, _) => role,
-            };
+            if unit.role == Role::Empty {
+                unit.role = role;
+            }
         }
-        unit.data = data.to_vec();
         Ok(unit)
+    }
+
+    fn color(&self) -> Description {
+        self.color
     }
 }
 
@@ -73,7 +106,6 @@ fn frames(data: &[u8]) -> Option<Vec<&[u8]>> {
 fn read_header(frame: &[u8]) -> Option<Frame> {
     const FRAME_MARKER: u32 = 2;
     const SYNC_CODE: u32 = 0x49_83_42;
-    const RGB: u32 = 7;
     let bits = &mut Bits::new(frame);
     bits.read(2).filter(|&marker| marker == FRAME_MARKER)?;
     let profile = bits.read(1)? | bits.read(1)? << 1;
@@ -82,25 +114,39 @@ fn read_header(frame: &[u8]) -> Option<Frame> {
         let slot = bits.read(3)? as u8;
         return Some(Frame::Repeat { slot });
     }
-    let (predicted, shown, resilient) = (bits.flag()?, bits.flag()?, bits.flag()?);
-    if !predicted {
-        return (bits.read(24)? == SYNC_CODE).then_some(Frame::Key);
-    }
-    let intra_only = !shown && bits.flag()?;
-    bits.skip(if resilient { 0 } else { 2 })?;
-    if intra_only {
-        bits.skip(24)?;
-    }
-    if intra_only && profile > 0 {
-        bits.skip((profile >= 2).into())?;
-        let states_sampling = profile % 2;
-        let rgb = bits.read(3)? == RGB;
-        bits.skip(if rgb {
-            states_sampling
-        } else {
-            1 + 3 * states_sampling
-        })?;
-    }
-    let stores = bits.read(8)? as u8;
-    Some(Frame::Predicted { stores })
+    let (is_predicted, is_shown, is_resilient) = (bits.flag()?, bits.flag()?, bits.flag()?);
+    let (color, stores) = if is_predicted {
+        let is_intra_only = !is_shown && bits.flag()?;
+        bits.skip(if is_resilient { 0 } else { 2 })?;
+        if is_intra_only {
+            bits.skip(24)?;
+        }
+        if is_intra_only && profile > 0 {
+            read_color_config(bits, profile)?;
+        }
+        (None, bits.read(8)? as u8)
+    } else {
+        bits.read(24).filter(|&code| code == SYNC_CODE)?;
+        (Some(read_color_config(bits, profile)?), 0xff)
+    };
+    Some(Frame::Coded {
+        color,
+        is_shown,
+        stores,
+    })
+}
+
+/// VP9 states a matrix and a range, and leaves the transfer and the primaries to its container.
+fn read_color_config(bits: &mut Bits, profile: u32) -> Option<Description> {
+    const RGB: u32 = 7;
+    /// H.273's code for each `color_space`.
+    const MATRICES: [u8; 8] = [2, 5, 1, 6, 7, 9, 2, 0];
+    let _is_twelve_bits = profile >= 2 && bits.flag()?;
+    let (space, states_sampling) = (bits.read(3)?, profile % 2);
+    let full_range = space == RGB || bits.flag()?;
+    bits.skip(states_sampling * if space == RGB { 1 } else { 3 })?;
+    Some(Description {
+        full_range: Some(full_range),
+        ..Description::from_codes(2, 2, MATRICES[space as usize])
+    })
 }

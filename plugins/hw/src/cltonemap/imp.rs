@@ -20,6 +20,7 @@ use super::settings::Settings;
 use super::{caps, metas};
 use crate::filter::{self, Filter, FilterImpl, Stage, Stamped};
 use crate::orientation::{self, OrientationTags};
+use crate::unnamed_color;
 
 static CAT: LazyLock<gst::DebugCategory> = LazyLock::new(|| {
     gst::DebugCategory::new(
@@ -285,6 +286,12 @@ impl BaseTransformImpl for ClToneMap {
         let meta = HdrMeta::from_buffer(&buffer).filter(|meta| meta.reshaping.is_some());
         self.observed.lock().reshaped = meta.map(|meta| meta.levels.mastering_peak);
         self.follow_hints();
+        let hints = self.hints();
+        if hints.colorimetry.is_none() && hints.reshaped.is_none() {
+            let filter = self.obj();
+            unnamed_color::refuse(&buffer)
+                .map_err(|error| filter.upcast_ref::<Filter>().fail(error))?;
+        }
         self.parent_submit_input_buffer(is_discont, buffer)
     }
 

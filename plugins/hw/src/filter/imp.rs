@@ -50,7 +50,7 @@ impl Filter {
         unsafe { &*std::ptr::from_ref(stage(&filter)) }
     }
 
-    fn running(&self) -> Option<Arc<Running>> {
+    pub(super) fn running(&self) -> Option<Arc<Running>> {
         self.running.lock().clone()
     }
 

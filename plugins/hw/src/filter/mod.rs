@@ -12,7 +12,7 @@ use gst::subclass::prelude::*;
 use gst_base::subclass::prelude::*;
 
 use gst_hw_device::Api;
-use gst_hw_device::error::Result;
+use gst_hw_device::error::{Error, Result};
 use gst_hw_device::transfer::{Engine, Frame, MemoryKind, Policy, caps};
 
 glib::wrapper! {
@@ -23,6 +23,11 @@ impl Filter {
     /// Pushes the frames that the stage has held back. Only the streaming thread may call it.
     pub fn drain(&self) {
         self.imp().drain();
+    }
+
+    /// Ends the stream with `error`, after the frames that are under way.
+    pub fn fail(&self, error: Error) -> gst::FlowError {
+        (self.imp().running()).map_or(gst::FlowError::Flushing, |running| running.fail(error))
     }
 }
 

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use super::stream::{Negotiated, Stream};
 use super::{Filter, Stage};
 use crate::outlet::{Flow, FrameQueue, Pending};
-use gst_hw_device::error::Result;
+use gst_hw_device::error::{Error, Result};
 use gst_hw_device::memory::Stats;
 use gst_hw_device::transfer::{Engine, Output};
 use gst_hw_device::{Binding, Device};
@@ -80,13 +80,15 @@ impl Running {
         }
     }
 
+    pub fn fail(&self, error: Error) -> gst::FlowError {
+        // The frames before a bad one are good.
+        self.outlet.drain();
+        self.outlet.fail(error);
+        gst::FlowError::Error
+    }
+
     fn send(&self, enqueued: Result<Vec<Pending>>) -> Result<Option<gst::Buffer>, gst::FlowError> {
-        let all = enqueued.map_err(|error| {
-            // The frames before a bad one are good.
-            self.outlet.drain();
-            self.outlet.fail(error);
-            gst::FlowError::Error
-        })?;
+        let all = enqueued.map_err(|error| self.fail(error))?;
         let mut ready = None;
         for pending in all {
             if let Some(earlier) = ready {

@@ -4,13 +4,18 @@ use gst::prelude::*;
 use gst::subclass::prelude::*;
 use parking_lot::Mutex;
 
-use gst_hw_bitstream::hdr::{Extracted, Extractor};
+use crate::outlet::Flow;
+use crate::passing::{self, Pads, Passing};
+use gst_hw_bitstream::color::Color;
+use gst_hw_bitstream::hdr::Damage;
+use gst_hw_bitstream::{Inspector, units};
+use gst_hw_meta::hdr::HdrMeta;
 
 static CAT: LazyLock<gst::DebugCategory> = LazyLock::new(|| {
     gst::DebugCategory::new(
         "hdrparse",
         gst::DebugColorFlags::empty(),
-        Some("HDR metadata parser"),
+        Some("Colour and HDR metadata parser"),
     )
 });
 
@@ -24,68 +29,126 @@ const CAPS: &str = "video/x-h265, alignment=au; video/x-av1; video/x-raw(ANY); v
     image/jpeg; image/png; image/gif; image/webp; image/x-jpc; image/x-j2c; image/jp2";
 
 struct State {
-    extractor: Extractor,
-    warned: bool,
+    inspector: Inspector,
+    input_caps: gst::Caps,
+    /// What the source pad's caps say.
+    announced: Color,
+    has_warned: bool,
+}
+
+impl State {
+    /// The input's caps with the colour of the latest picture.
+    fn announce(&mut self) -> gst::Caps {
+        self.announced = self.inspector.color();
+        let mut caps = self.input_caps.clone();
+        (caps.make_mut().iter_mut()).for_each(|fields| self.announced.write_to(fields));
+        caps
+    }
 }
 
 pub struct HdrParse {
-    sinkpad: gst::Pad,
-    srcpad: gst::Pad,
+    pads: Pads,
     /// `None` while the video is of a kind that passes through unread.
     state: Mutex<Option<State>>,
 }
 
 impl HdrParse {
-    fn chain(&self, mut buffer: gst::Buffer) -> Result<gst::FlowSuccess, gst::FlowError> {
-        let (Extracted { meta, damage }, first_damage) = self.extract(&buffer).unwrap_or_default();
-        match damage {
-            Some(damage) if first_damage => {
-                gst::element_imp_warning!(self, gst::StreamError::Decode, ("{damage}"));
-            }
-            Some(damage) => gst::warning!(CAT, imp = self, "{damage}"),
-            None => {}
+    fn is_autoplugged(&self) -> bool {
+        self.obj().is::<super::HdrAutoParse>()
+    }
+
+    /// A `parsebin` that is no part of a decoding bin may feed a muxer, which refuses new caps.
+    fn may_feed_a_muxer(&self) -> bool {
+        let parent = |element: &gst::Element| element.parent().and_downcast::<gst::Element>();
+        let is_decoding = |bin: gst::Element| {
+            let class = bin
+                .metadata(gst::ELEMENT_METADATA_KLASS)
+                .unwrap_or_default();
+            class.contains("Bin/Decoder") || class.contains("Bin/Source")
+        };
+        let mut bins = std::iter::successors(parent(self.obj().upcast_ref()), parent);
+        self.is_autoplugged() && !bins.any(is_decoding)
+    }
+
+    fn set_caps(&self, caps: gst::Caps) -> gst::Caps {
+        let mut state = self.state.lock();
+        let previous = state.take().map(|state| state.inspector);
+        let is_readable = caps.structure(0).is_some_and(units::are_whole_pictures);
+        let Some(inspector) = Inspector::new(&caps, previous).filter(|_| is_readable) else {
+            return caps;
+        };
+        let state = state.insert(State {
+            announced: inspector.color(),
+            inspector,
+            input_caps: caps,
+            has_warned: false,
+        });
+        state.announce()
+    }
+
+    fn push_caps(&self, caps: &gst::Caps) -> bool {
+        if self.pads.src.current_caps().as_ref() == Some(caps) {
+            return true;
         }
-        if let Some(meta) = meta {
+        gst::debug!(CAT, imp = self, "the stream is {caps}");
+        self.pads.src.push_event(gst::event::Caps::new(caps))
+    }
+
+    fn report(&self, damage: &Damage, is_first: bool) {
+        // Autoplugged, we do not know whether anyone uses the metadata.
+        if is_first && !self.is_autoplugged() {
+            gst::element_imp_warning!(self, gst::StreamError::Decode, ("{damage}"));
+        } else {
+            gst::warning!(CAT, imp = self, "{damage}");
+        }
+    }
+}
+
+impl Passing for HdrParse {
+    fn chain(&self, mut buffer: gst::Buffer) -> Flow {
+        let mut guard = self.state.lock();
+        let Some(state) = guard.as_mut() else {
+            drop(guard);
+            return self.pads.src.push(buffer);
+        };
+        let found = state.inspector.inspect(&buffer);
+        let color = state.inspector.color();
+        // Decoders start afresh at new caps.
+        let is_start = found.unit.is_ok_and(|unit| unit.role.is_start());
+        let new_caps = (is_start && color != state.announced).then(|| state.announce());
+        let has_warned = state.has_warned;
+        state.has_warned |= found.hdr_damage.is_some();
+        drop(guard);
+
+        if let Some(caps) = new_caps.filter(|_| !self.may_feed_a_muxer()) {
+            // A refusal comes back as the flow of the buffer.
+            self.push_caps(&caps);
+        }
+        if let Some(damage) = &found.hdr_damage {
+            self.report(damage, !has_warned);
+        }
+        // An `hdrparse` upstream may have seen pictures that were dropped since.
+        let keeps_meta = self.is_autoplugged() && HdrMeta::from_buffer(&buffer).is_some();
+        if let Some(meta) = found.hdr.filter(|_| !keeps_meta) {
             gst::log!(CAT, imp = self, "{:?}: {:?}", buffer.pts(), meta.levels);
             meta.attach(buffer.make_mut());
         }
-        self.srcpad.push(buffer)
+        color.unnamed.attach(&mut buffer);
+        self.pads.src.push(buffer)
     }
 
-    /// The buffer's metadata, and whether the stream had no damage before it.
-    fn extract(&self, buffer: &gst::Buffer) -> Option<(Extracted, bool)> {
-        let mut state = self.state.lock();
-        let state = state.as_mut()?;
-        let data = buffer.map_readable().ok()?;
-        let extracted = state.extractor.extract(&data, buffer.pts());
-        let first_damage = !state.warned;
-        state.warned |= extracted.damage.is_some();
-        Some((extracted, first_damage))
-    }
-
-    fn sink_event(&self, pad: &gst::Pad, event: gst::Event) -> bool {
-        match event.view() {
-            gst::EventView::Caps(event) => {
-                let mut state = self.state.lock();
-                let previous = state.take().map(|state| state.extractor);
-                *state = Extractor::for_caps(event.caps()).map(|extractor| State {
-                    extractor: extractor.continuing(previous),
-                    warned: false,
-                });
-            }
-            gst::EventView::FlushStop(_) => {
-                if let Some(state) = self.state.lock().as_mut() {
-                    state.extractor.flush();
-                }
-            }
-            gst::EventView::StreamStart(_) => {
-                if let Some(state) = self.state.lock().as_mut() {
-                    state.extractor.restart();
-                }
-            }
-            _ => {}
+    fn sink_event(&self, event: gst::Event) -> bool {
+        if let gst::EventView::Caps(caps) = event.view() {
+            return self.push_caps(&self.set_caps(caps.caps_owned()));
         }
-        gst::Pad::event_default(pad, Some(&*self.obj()), event)
+        if let Some(State { inspector, .. }) = &mut *self.state.lock() {
+            match event.type_() {
+                gst::EventType::FlushStop => inspector.flush(),
+                gst::EventType::StreamStart => inspector.restart(),
+                _ => {}
+            }
+        }
+        gst::Pad::event_default(&self.pads.sink, Some(&*self.obj()), event)
     }
 }
 
@@ -96,25 +159,8 @@ impl ObjectSubclass for HdrParse {
     type ParentType = gst::Element;
 
     fn with_class(class: &Self::Class) -> Self {
-        let pad = |name| {
-            let template = class.pad_template(name).expect("the class has both pads");
-            gst::Pad::builder_from_template(&template)
-                .flags(gst::PadFlags::PROXY_CAPS | gst::PadFlags::PROXY_ALLOCATION)
-        };
-        let sinkpad = pad("sink")
-            .chain_function(|_, parent, buffer| {
-                Self::catch_panic_pad_function(
-                    parent,
-                    || Err(gst::FlowError::Error),
-                    |imp| imp.chain(buffer),
-                )
-            })
-            .event_function(|pad, parent, event| {
-                Self::catch_panic_pad_function(parent, || false, |imp| imp.sink_event(pad, event))
-            });
         Self {
-            sinkpad: sinkpad.build(),
-            srcpad: pad("src").build(),
+            pads: Pads::new::<Self>(class),
             state: Mutex::default(),
         }
     }
@@ -123,9 +169,7 @@ impl ObjectSubclass for HdrParse {
 impl ObjectImpl for HdrParse {
     fn constructed(&self) {
         self.parent_constructed();
-        for pad in [&self.sinkpad, &self.srcpad] {
-            self.obj().add_pad(pad).expect("the pads' names differ");
-        }
+        self.pads.add_to(&*self.obj());
     }
 }
 
@@ -135,10 +179,10 @@ impl ElementImpl for HdrParse {
     fn metadata() -> Option<&'static gst::subclass::ElementMetadata> {
         static METADATA: LazyLock<gst::subclass::ElementMetadata> = LazyLock::new(|| {
             gst::subclass::ElementMetadata::new(
-                "HDR metadata parser",
+                "Colour and HDR metadata parser",
                 "Filter/Metadata/Video",
-                "Reads HDR10+ and Dolby Vision from HEVC and AV1 into a meta for cltonemap. \
-                 Put it between the parser and the decoder; other video passes through",
+                "Corrects the caps' colours from the bitstream, and reads HDR10+ and Dolby Vision \
+                 into a meta for cltonemap. Put it between the parser and the decoder; other video passes through",
                 crate::AUTHORS,
             )
         });
@@ -146,17 +190,8 @@ impl ElementImpl for HdrParse {
     }
 
     fn pad_templates() -> &'static [gst::PadTemplate] {
-        static TEMPLATES: LazyLock<[gst::PadTemplate; 2]> = LazyLock::new(|| {
-            let caps = CAPS.parse().expect("the caps are well formed");
-            [
-                ("sink", gst::PadDirection::Sink),
-                ("src", gst::PadDirection::Src),
-            ]
-            .map(|(name, direction)| {
-                gst::PadTemplate::new(name, direction, gst::PadPresence::Always, &caps)
-                    .expect("the template is well formed")
-            })
-        });
+        static TEMPLATES: LazyLock<[gst::PadTemplate; 2]> =
+            LazyLock::new(|| passing::pad_templates(CAPS));
         &*TEMPLATES
     }
 

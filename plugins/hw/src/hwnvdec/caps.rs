@@ -5,6 +5,7 @@ use std::fmt;
 use gst_video::{VideoColorimetry, VideoFormat, VideoInfo, VideoInterlaceMode};
 
 use super::session::Format;
+use gst_hw_bitstream::color::{self, Color};
 use gst_hw_bitstream::units::Codec;
 use gst_hw_device::Api;
 use gst_hw_device::error::{Error, Result};
@@ -66,7 +67,7 @@ impl Needs {
             .structure(0)
             .ok_or_else(|| refuse("the caps are empty"))?;
         let text = |name| fields.get::<&str>(name).ok();
-        let codec = codec(fields).ok_or_else(|| refuse("the codec is unknown"))?;
+        let codec = Codec::from_caps(fields).ok_or_else(|| refuse("the codec is unknown"))?;
 
         // IVF and older demuxers give temporal units without saying so.
         let template = sink_template();
@@ -139,21 +140,6 @@ impl fmt::Display for Needs {
     }
 }
 
-fn codec(fields: &gst::StructureRef) -> Option<Codec> {
-    Some(match (fields.name().as_str(), fields.get("mpegversion")) {
-        ("video/x-h264", _) => Codec::H264,
-        ("video/x-h265", _) => Codec::H265,
-        ("video/x-vp8", _) => Codec::Vp8,
-        ("video/x-vp9", _) => Codec::Vp9,
-        ("video/x-av1", _) => Codec::Av1,
-        ("video/mpeg", Ok(1)) => Codec::Mpeg1,
-        ("video/mpeg", Ok(2)) => Codec::Mpeg2,
-        ("video/mpeg", Ok(4)) | ("video/x-divx", _) => Codec::Mpeg4,
-        ("image/jpeg", _) => Codec::Jpeg,
-        _ => return None,
-    })
-}
-
 /// The driver answers only for depth, sampling and size. These are the coding tools that no
 /// NVDEC has.
 fn has_supported_tools(codec: Codec, profile: &str, fields: &gst::StructureRef) -> bool {
@@ -182,19 +168,19 @@ fn usual_info(format: &Format) -> Result<VideoInfo> {
     info.map_err(|cause| Error::BadFrame(cause.to_string()))
 }
 
-/// Describes the frames. The `input` caps know best, as a container or an application may correct
-/// the bitstream, and the bitstream's `format` fills in what they leave out.
-pub fn describe(input: &gst::CapsRef, given: &VideoInfo, format: &Format) -> Result<VideoInfo> {
+/// Describes the frames. But for their colour, the `input` caps know best, as a container or an
+/// application may correct the bitstream, whose `format` fills in what they leave out.
+pub fn describe(
+    input: &gst::CapsRef,
+    given: &VideoInfo,
+    format: &Format,
+    color: &Color,
+) -> Result<VideoInfo> {
     let has = |field| input.structure(0).is_some_and(|s| s.has_field(field));
     let unless_given =
         |field, found: Option<_>, given| found.filter(|_| !has(field)).unwrap_or(given);
     let usual = usual_info(format)?;
 
-    let sources = [
-        format.colorimetry,
-        has("colorimetry").then(|| given.colorimetry()),
-    ];
-    let colorimetry = merge(sources.into_iter().flatten(), &usual);
     let interlacing = match given.interlace_mode() {
         VideoInterlaceMode::Interleaved if format.interlaced => VideoInterlaceMode::Interleaved,
         _ if format.interlaced => VideoInterlaceMode::Mixed,
@@ -202,8 +188,8 @@ pub fn describe(input: &gst::CapsRef, given: &VideoInfo, format: &Format) -> Res
     };
     let is_jpeg = input.structure(0).is_some_and(|s| s.name() == "image/jpeg");
     let chroma_site = match usual.chroma_site() {
-        _ if has("chroma-site") => given.chroma_site(),
         site if site.is_empty() => site,
+        _ if has("chroma-site") => given.chroma_site(),
         _ if is_jpeg => gst_video::VideoChromaSite::JPEG,
         _ => gst_video::VideoChromaSite::MPEG2,
     };
@@ -214,8 +200,8 @@ pub fn describe(input: &gst::CapsRef, given: &VideoInfo, format: &Format) -> Res
             given.par(),
         ))
         .fps(unless_given("framerate", format.frame_rate, given.fps()))
-        .colorimetry(&colorimetry)
-        .chroma_site(chroma_site)
+        .colorimetry(&colorimetry(color, &usual))
+        .chroma_site(color.chroma_site.unwrap_or(chroma_site))
         .interlace_mode(interlacing)
         .field_order_if(
             given.field_order(),
@@ -227,35 +213,25 @@ pub fn describe(input: &gst::CapsRef, given: &VideoInfo, format: &Format) -> Res
         .map_err(|cause| Error::BadFrame(cause.to_string()))
 }
 
-/// Each part from the last of `sources` that knows it. An untagged stream stays untagged.
-fn merge(sources: impl Iterator<Item = VideoColorimetry>, usual: &VideoInfo) -> VideoColorimetry {
-    use gst_video::{
-        VideoColorMatrix as Matrix, VideoColorPrimaries as Primaries, VideoColorRange as Range,
-        VideoTransferFunction as Transfer,
-    };
-    fn learn<T: PartialEq>(known: &mut T, new: T, unknown: T) {
-        if new != unknown {
-            *known = new;
+/// What nobody states stays unknown, unless that would cost the stream a part that it does state.
+fn colorimetry(color: &Color, usual: &VideoInfo) -> VideoColorimetry {
+    use gst_video::{VideoColorMatrix as Matrix, VideoColorRange as Range};
+    let stated = color.colorimetry;
+    let is_full = stated.range() == Range::Range0_255;
+    let matrix = match stated.matrix() {
+        _ if usual.is_rgb() => Matrix::Rgb,
+        // Stock elements ignore all of a Y'CbCr colorimetry that has no matrix, and would crush this.
+        Matrix::Unknown | Matrix::Rgb if is_full => {
+            color::usual_matrix(stated, usual.width(), usual.height())
         }
-    }
-    let untagged = (
-        Range::Range16_235,
-        Matrix::Unknown,
-        Transfer::Unknown,
-        Primaries::Unknown,
-    );
-    let (mut range, mut matrix, mut transfer, mut primaries) = untagged;
-    for source in sources {
-        learn(&mut range, source.range(), Range::Unknown);
-        learn(&mut matrix, source.matrix(), Matrix::Unknown);
-        learn(&mut transfer, source.transfer(), Transfer::Unknown);
-        learn(&mut primaries, source.primaries(), Primaries::Unknown);
-    }
-    if (range, matrix, transfer, primaries) == untagged && usual.is_yuv() {
-        range = Range::Unknown;
-    } else if usual.is_rgb() || matches!(matrix, Matrix::Unknown | Matrix::Rgb) {
-        // GStreamer ignores a colorimetry whose matrix does not suit the format.
-        matrix = usual.colorimetry().matrix();
-    }
-    VideoColorimetry::new(range, matrix, transfer, primaries)
+        Matrix::Rgb => Matrix::Unknown,
+        _ if color.is_untagged() => return color::unknown(),
+        matrix => matrix,
+    };
+    VideoColorimetry::new(
+        stated.range(),
+        matrix,
+        stated.transfer(),
+        stated.primaries(),
+    )
 }

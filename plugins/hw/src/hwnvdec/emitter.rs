@@ -11,6 +11,7 @@ use super::session::{Format, FrameId, Integrity, Outcome, Picture};
 use super::stream::{Input, Shared, Ticket};
 use super::{CAT, HwNvDec, caps};
 use crate::outlet::{Flow, Source};
+use gst_hw_bitstream::color::Color;
 use gst_hw_device::error::{Error, Result};
 use gst_hw_device::gstcuda;
 use gst_hw_device::transfer::{self, Delivery, MemoryKind, Output, Policy};
@@ -29,12 +30,15 @@ struct Entry {
 struct Negotiated {
     input: Arc<Input>,
     format: Format,
+    color: Color,
     output: Output,
 }
 
 impl Negotiated {
     fn fits(&self, picture: &Picture, ticket: &Ticket) -> bool {
-        self.format == picture.format && Arc::ptr_eq(&self.input, &ticket.input)
+        self.format == picture.format
+            && self.color == ticket.color
+            && Arc::ptr_eq(&self.input, &ticket.input)
     }
 
     fn frame_duration(&self) -> Option<gst::ClockTime> {
@@ -132,11 +136,11 @@ impl Emitter {
             if fits && !answered && !self.element.src_pad().needs_reconfigure() {
                 break;
             }
-            let (input, format) = (ticket.input.clone(), picture.format);
+            let (input, format, color) = (ticket.input.clone(), picture.format, ticket.color);
             self.in_hand
                 .iter_mut()
                 .for_each(|entry| entry.delivery = None);
-            self.negotiated = self.negotiate(input, format)?;
+            self.negotiated = self.negotiate(input, format, color)?;
             if self.negotiated.is_none() {
                 let flushing = self
                     .element
@@ -153,8 +157,13 @@ impl Emitter {
     }
 
     /// Gives nothing if downstream refuses.
-    fn negotiate(&self, input: Arc<Input>, format: Format) -> Result<Option<Negotiated>> {
-        let info = caps::describe(&input.caps, input.state.info(), &format)?;
+    fn negotiate(
+        &self,
+        input: Arc<Input>,
+        format: Format,
+        color: Color,
+    ) -> Result<Option<Negotiated>> {
+        let info = caps::describe(&input.caps, input.state.info(), &format, &color)?;
         let mut plain = info.to_caps().map_err(|e| Error::BadFrame(e.to_string()))?;
         input.add_hdr_fields(plain.make_mut());
 
@@ -202,6 +211,7 @@ impl Emitter {
         Ok(Some(Negotiated {
             input,
             format,
+            color,
             output,
         }))
     }
@@ -226,6 +236,7 @@ impl Emitter {
             if let Some(hdr) = &entry.ticket.hdr {
                 hdr.attach(header.make_mut());
             }
+            entry.ticket.unnamed.attach(&mut header);
             let (frame, output) = (picture.frame.clone(), &mut negotiated.output);
             entry.delivery =
                 Some(

@@ -83,13 +83,13 @@ impl Feeder {
 
     fn admits(&mut self, role: Role) -> bool {
         match (role, self.memory) {
-            (Role::Entry { settle }, Memory::None) => {
-                (self.memory, self.unsettled) = (Memory::SinceStart, settle);
+            (Role::RecoveryPoint { frames }, Memory::None) => {
+                (self.memory, self.unsettled) = (Memory::SinceStart, frames);
             }
-            (Role::Closed, _) | (Role::Open, Memory::None) => {
+            (Role::ClosedGop, _) | (Role::OpenGop, Memory::None) => {
                 (self.memory, self.unsettled) = (Memory::SinceStart, 0);
             }
-            (Role::Open | Role::Entry { .. }, _) => self.memory = Memory::All,
+            (Role::OpenGop | Role::RecoveryPoint { .. }, _) => self.memory = Memory::All,
             (Role::Leading, Memory::SinceStart) | (_, Memory::None) => return false,
             _ => {}
         }

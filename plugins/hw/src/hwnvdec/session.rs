@@ -40,7 +40,6 @@ pub struct Format {
     pub width: u32,
     pub height: u32,
     pub interlaced: bool,
-    pub colorimetry: Option<gst_video::VideoColorimetry>,
     pub pixel_aspect: Option<gst::Fraction>,
     pub frame_rate: Option<gst::Fraction>,
 }

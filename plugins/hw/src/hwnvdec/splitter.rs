@@ -61,7 +61,10 @@ impl Splitter {
             Err(fault) => return self.append(scheduler, Packet::Malformed(frame, fault)),
         };
         self.measure(unit.role);
-        if !matches!(unit.role, Role::Leading | Role::Bridge | Role::Empty) {
+        if !matches!(
+            unit.role,
+            Role::Leading | Role::DecodableLeading | Role::Empty
+        ) {
             self.end_overlap(scheduler);
         }
         // With the pictures between them gone, each keyframe is a piece of its own.
@@ -76,8 +79,8 @@ impl Splitter {
         let may_cut = scheduler.limits.engines > 1 && self.length >= MIN_PIECE;
         match unit.role {
             role if role.is_start() && keys_only && self.length > 0 => self.end(scheduler),
-            Role::Closed if may_cut => self.end(scheduler),
-            Role::Open if may_cut => {
+            Role::ClosedGop if may_cut => self.end(scheduler),
+            Role::OpenGop if may_cut => {
                 self.length = 0;
                 self.overlap = self.current.take().map(|piece| Overlap {
                     piece,
@@ -160,7 +163,10 @@ impl Splitter {
         }
         self.kept_last = match (skip, unit.role) {
             (SkipFrames::NonKey, role) => {
-                matches!(role, Role::Closed | Role::Open | Role::Entry { settle: 0 })
+                matches!(
+                    role,
+                    Role::ClosedGop | Role::OpenGop | Role::RecoveryPoint { frames: 0 }
+                )
             }
             (SkipFrames::NonRef, _) => !unit.disposable,
             (SkipFrames::None, _) => true,
@@ -169,7 +175,7 @@ impl Splitter {
     }
 
     fn measure(&mut self, role: Role) {
-        if matches!(role, Role::Closed | Role::Open) && self.run >= MIN_PIECE {
+        if matches!(role, Role::ClosedGop | Role::OpenGop) && self.run >= MIN_PIECE {
             let fading = self.spacing.map_or(0, |spacing| spacing - spacing / 4);
             self.spacing = Some(self.run.max(fading));
             self.run = 0;

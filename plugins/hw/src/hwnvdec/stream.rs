@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use gst_hw_meta::color::UnnamedColor;
 use gst_hw_meta::hdr::HdrMeta;
 use gst_video::video_codec_state::{Readable, VideoCodecState};
 use parking_lot::Mutex;
@@ -16,9 +17,9 @@ use super::session::{FrameId, Gpu};
 use super::settings::Bounds;
 use super::{CAT, HwNvDec, SkipFrames};
 use crate::outlet::{Flow, Outlet};
-use gst_hw_bitstream::hdr;
-use gst_hw_bitstream::nal::Framing;
-use gst_hw_bitstream::units::{Codec, Reader};
+use gst_hw_bitstream::Inspector;
+use gst_hw_bitstream::color::Color;
+use gst_hw_bitstream::units::Codec;
 use gst_hw_device::error::Result;
 use gst_hw_device::transfer;
 
@@ -45,6 +46,9 @@ impl Input {
 /// What was known of a frame when it came in, and is needed when it goes out.
 pub struct Ticket {
     pub input: Arc<Input>,
+    pub color: Color,
+    /// The metas to attach.
+    pub unnamed: UnnamedColor,
     pub hdr: Option<HdrMeta>,
 }
 
@@ -59,8 +63,7 @@ pub struct Shared {
 
 /// What only the streaming thread uses.
 struct Reading {
-    reader: Reader,
-    hdr: Option<hdr::Extractor>,
+    inspector: Option<Inspector>,
     input: Option<Arc<Input>>,
     /// No buffer has come since the segment changed.
     new_segment: bool,
@@ -100,8 +103,7 @@ impl Stream {
             codec: needs.codec,
             shared,
             reading: Mutex::new(Reading {
-                reader: Reader::new(needs.codec),
-                hdr: None,
+                inspector: None,
                 input: None,
                 new_segment: false,
             }),
@@ -111,36 +113,34 @@ impl Stream {
 
     pub fn set_input(&self, input: Input) {
         let reading = &mut *self.reading.lock();
-        if let Some(fields) = input.caps.structure(0) {
-            let codec_data = fields.get::<gst::Buffer>("codec_data").unwrap_or_default();
-            let codec_data = codec_data.map_readable();
-            let codec_data = codec_data.as_deref().unwrap_or_default();
-            reading
-                .reader
-                .configure(Framing::from_caps(fields), codec_data);
-        }
-        let extractor = hdr::Extractor::for_caps(&input.caps);
-        reading.hdr = extractor.map(|new| new.continuing(reading.hdr.take()));
+        reading.inspector = Inspector::new(&input.caps, reading.inspector.take());
         reading.input = Some(Arc::new(input));
     }
 
     /// Queues a buffer for decoding, and waits until another is wanted. The result is that of an
     /// earlier push.
     pub fn decode(&self, id: FrameId, buffer: &gst::Buffer, skip: SkipFrames) -> Flow {
-        let data = buffer.map_readable().map_err(|_| gst::FlowError::Error)?;
         let mut reading = self.reading.lock();
         let input = reading.input.clone().ok_or(gst::FlowError::NotNegotiated)?;
-        let unit = reading.reader.read(&data);
-
-        let extracted = reading
-            .hdr
-            .as_mut()
-            .map(|hdr| hdr.extract(&data, buffer.pts()));
-        let hdr::Extracted { meta, damage } = extracted.unwrap_or_default();
-        damage.inspect(|damage| gst::warning!(CAT, "{damage}"));
-        // The base class carries over the meta of an `hdrparse` upstream.
+        let inspector = (reading.inspector.as_mut()).ok_or(gst::FlowError::NotNegotiated)?;
+        let (found, color) = (inspector.inspect(buffer), inspector.color());
+        let (unit, meta) = (found.unit, found.hdr);
+        (found.hdr_damage).inspect(|damage| gst::warning!(CAT, "{damage}"));
+        // The base class carries over the metas of an `hdrparse` upstream.
         let hdr = meta.filter(|_| HdrMeta::from_buffer(buffer).is_none());
-        self.shared.tickets.lock().insert(id, Ticket { input, hdr });
+        let unnamed = match UnnamedColor::from_buffer(buffer) == color.unnamed {
+            true => UnnamedColor::default(),
+            false => color.unnamed,
+        };
+        self.shared.tickets.lock().insert(
+            id,
+            Ticket {
+                input,
+                color,
+                unnamed,
+                hdr,
+            },
+        );
 
         // At an edit, an open start's leading pictures would refer to the wrong group.
         let jumped = std::mem::take(&mut reading.new_segment)
@@ -176,9 +176,9 @@ impl Stream {
     pub fn begin_stream(&self) {
         self.reading
             .lock()
-            .hdr
+            .inspector
             .iter_mut()
-            .for_each(hdr::Extractor::restart);
+            .for_each(Inspector::restart);
     }
 
     pub fn flush_stop(&self) {
@@ -186,9 +186,9 @@ impl Stream {
         self.shared.tickets.lock().clear();
         self.reading
             .lock()
-            .hdr
+            .inspector
             .iter_mut()
-            .for_each(hdr::Extractor::flush);
+            .for_each(Inspector::flush);
     }
 
     pub fn stop(&self) {

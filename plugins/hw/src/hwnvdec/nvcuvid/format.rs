@@ -1,15 +1,12 @@
 //! Stream formats in the driver's terms.
 
-use gst_video::{
-    VideoColorMatrix, VideoColorPrimaries, VideoColorRange, VideoColorimetry, VideoFormat,
-    VideoTransferFunction,
-};
+use gst_video::VideoFormat;
 
 use super::library::sys;
 use super::support::Support;
 use crate::hwnvdec::caps::{Chroma, Needs};
 use crate::hwnvdec::session::Format;
-use gst_hw_bitstream::units::Codec;
+use gst_hw_bitstream::units::{Codec, Window};
 use gst_hw_device::error::Result;
 use gst_hw_device::memory::{Layout, Plane, Rect};
 
@@ -93,6 +90,8 @@ impl Geometry {
 pub struct Sequence<'a> {
     pub codec: Codec,
     pub found: &'a sys::CUVIDEOFORMAT,
+    /// The crop by our own reading. The parser leaves out its left and top offsets.
+    pub window: Option<Window>,
 }
 
 impl Sequence<'_> {
@@ -137,7 +136,11 @@ impl Sequence<'_> {
 
     /// The part of the coded picture that is shown, if that is a part of it.
     pub fn visible(&self) -> Option<Rect> {
-        let area = self.found.display_area;
+        let mut area = self.found.display_area;
+        if let Some(window) = self.window {
+            (area.left, area.right) = (window.x as i32, (window.x + window.width) as i32);
+            (area.top, area.bottom) = (window.y as i32, (window.y + window.height) as i32);
+        }
         let side = |from: i32, to: i32, coded: u32| {
             let (from, to) = (u32::try_from(from).ok()?, u32::try_from(to).ok()?);
             (from < to && to <= coded).then(|| (from, to - from))
@@ -164,28 +167,9 @@ impl Sequence<'_> {
             width: visible.width,
             height: visible.height,
             interlaced: self.found.progressive_sequence == 0,
-            colorimetry: self.colorimetry(),
             pixel_aspect: fraction(i64::from(shape.x) * height, i64::from(shape.y) * width),
             frame_rate: fraction(rate.numerator.into(), rate.denominator.into())
                 .filter(|_| self.codec != Codec::Mpeg4),
         }
-    }
-
-    fn colorimetry(&self) -> Option<VideoColorimetry> {
-        let signal = self.found.video_signal_description;
-        let range = match signal.video_full_range_flag() {
-            0 => VideoColorRange::Range16_235,
-            _ => VideoColorRange::Range0_255,
-        };
-        let matrix = match (self.codec, signal.matrix_coefficients) {
-            // The parser makes these up when the stream has none.
-            (Codec::Mpeg4, _) => return None,
-            (Codec::Jpeg | Codec::Vp8, _) => VideoColorMatrix::Bt601,
-            (_, 0) => VideoColorMatrix::Unknown,
-            (_, code) => VideoColorMatrix::from_iso(code.into()),
-        };
-        let transfer = VideoTransferFunction::from_iso(signal.transfer_characteristics.into());
-        let primaries = VideoColorPrimaries::from_iso(signal.color_primaries.into());
-        Some(VideoColorimetry::new(range, matrix, transfer, primaries))
     }
 }

@@ -14,7 +14,7 @@ use super::parser::{Callbacks, Parser, Refusal};
 use super::surfaces::{Coded, Showing, Surfaces};
 use crate::hwnvdec::CAT;
 use crate::hwnvdec::session::{self, Format, FrameId, Integrity, Outcome, Picture, Track};
-use gst_hw_bitstream::units::{Codec, Headers, Unit};
+use gst_hw_bitstream::units::{Codec, Headers, Unit, Window};
 use gst_hw_device::error::{Error, Result};
 use gst_hw_device::memory::Rect;
 use gst_hw_device::{Queue, QueueHandle, cuda};
@@ -37,6 +37,7 @@ struct Receiver {
     /// Kept from piece to piece, as it takes tens of milliseconds to make.
     decoder: Option<Decoder>,
     format: Option<(Format, Rect)>,
+    window: Option<Window>,
     surfaces: Surfaces,
     /// A picture that others refer to was damaged since the last start.
     tainted: bool,
@@ -54,6 +55,7 @@ impl Session {
             queue,
             decoder,
             format: None,
+            window: None,
             surfaces: Surfaces::new(common.needs.codec, common.live),
             tainted: false,
             common,
@@ -81,16 +83,16 @@ impl session::Session for Session {
             }
         };
         receiver.surfaces.begin(unit, frame);
-        // The parser takes one field at a time.
-        let (first, second) = unit
-            .data
-            .split_at(unit.second_field_at.unwrap_or(unit.data.len()));
+        receiver.window = unit.window;
+        let first = unit.pictures().next().unwrap_or_default();
         let first = match std::mem::replace(known, unit.headers_after.clone()) {
             known if known == unit.headers_before => Cow::Borrowed(first),
             _ => [&unit.headers_before[..], first].concat().into(),
         };
-        let mut pictures = [&first, second].into_iter().filter(|data| !data.is_empty());
-        let parsed = pictures.try_for_each(|data| parser.parse(data, receiver));
+        // The parser takes one field or frame at a time.
+        let pictures = [&*first].into_iter().chain(unit.pictures().skip(1));
+        let parsed = (pictures.filter(|data| !data.is_empty()))
+            .try_for_each(|data| parser.parse(data, receiver));
         let track = receiver.surfaces.end(is_damage(parsed)?);
         receiver.copy_all_but(PIPELINE_DEPTH)?;
         out.append(&mut receiver.surfaces.outcomes);
@@ -231,7 +233,11 @@ impl Callbacks for Receiver {
         self.copy_all_but(0)?;
         let common = self.common.clone();
         let codec = common.needs.codec;
-        let sequence = Sequence { codec, found };
+        let sequence = Sequence {
+            codec,
+            found,
+            window: self.window,
+        };
         let (needs, visible) = sequence
             .needs()
             .zip(sequence.visible())

@@ -154,7 +154,8 @@ impl Surfaces {
         if coded.is_second_field || self.lacks_references(coded.order_count) {
             return;
         }
-        if self.eager && (self.current.order, self.current.role) == (Order::Unstated, Role::Closed)
+        if self.eager
+            && (self.current.order, self.current.role) == (Order::Unstated, Role::ClosedGop)
         {
             self.show_in_order(|_, _| true);
             self.last_shown = None;
@@ -179,7 +180,7 @@ impl Surfaces {
     pub fn end(&mut self, rejected: bool) -> Track {
         let repeated = self.current.slots.shows;
         let repeated = repeated.and_then(|slot| self.slots[usize::from(slot)]);
-        let shown = self.current.displayed.or(repeated);
+        let shown = repeated.or(self.current.displayed);
         if let Some(surface) = shown.filter(|_| !rejected) {
             let showing = self.current.showing(surface, VideoBufferFlags::empty());
             self.ready.push_back(showing);
@@ -224,7 +225,7 @@ impl Surfaces {
 
     fn lacks_references(&mut self, order_count: Option<i32>) -> bool {
         if !std::mem::replace(&mut self.started, true) {
-            self.floor = order_count.filter(|_| self.current.role != Role::Closed);
+            self.floor = order_count.filter(|_| self.current.role != Role::ClosedGop);
             return false;
         }
         let leading = !self.current.role.is_start() && order_count < self.floor;

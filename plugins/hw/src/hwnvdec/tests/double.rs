@@ -24,7 +24,6 @@ const FORMAT: Format = Format {
     width: 64,
     height: 2,
     interlaced: false,
-    colorimetry: None,
     pixel_aspect: None,
     frame_rate: None,
 };

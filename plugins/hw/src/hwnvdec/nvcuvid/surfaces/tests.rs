@@ -51,7 +51,11 @@ fn reordered_pictures_keep_their_frames_and_tell_the_delay() {
     let surfaces = &mut Surfaces::new(Codec::H264, true);
     let trace = "d0@0|d1@6|d2@4 s0|d3@2 s3|d4@12 s2|d0@10 s1";
     assert_eq!(
-        replay(surfaces, trace, starting_with(Role::Closed, Order::Stated)),
+        replay(
+            surfaces,
+            trace,
+            starting_with(Role::ClosedGop, Order::Stated)
+        ),
         "||0|3|2|1"
     );
     assert_eq!(surfaces.delay, 2);
@@ -59,7 +63,7 @@ fn reordered_pictures_keep_their_frames_and_tell_the_delay() {
 
 #[test]
 fn a_live_stream_that_does_not_state_its_order_waits_only_for_gaps() {
-    let unit = starting_with(Role::Closed, Order::Unstated);
+    let unit = starting_with(Role::ClosedGop, Order::Unstated);
     let (plain, reordered) = ("d0@0|d1@2|d2@4|d3@6 s0", "d0@0|d1@4|d2@2|d3@8 s0|d4@6 s2");
     assert_eq!(
         replay(&mut Surfaces::new(Codec::H264, true), plain, &unit),
@@ -78,7 +82,7 @@ fn a_live_stream_that_does_not_state_its_order_waits_only_for_gaps() {
 #[test]
 fn pictures_before_an_open_entry_are_not_shown() {
     let surfaces = &mut Surfaces::new(Codec::H264, false);
-    let unit = starting_with(Role::Entry { settle: 0 }, Order::Stated);
+    let unit = starting_with(Role::RecoveryPoint { frames: 0 }, Order::Stated);
     assert_eq!(
         replay(surfaces, "d0@20|d1@18|d2@28 s1|d3@24 s0|d4@22 s4", unit),
         "|||0|4"
@@ -90,7 +94,7 @@ fn pictures_before_an_open_entry_are_not_shown() {
 fn a_second_field_or_a_picture_never_displayed_has_no_frame() {
     let (surfaces, unit) = (
         &mut Surfaces::new(Codec::H264, true),
-        starting_with(Role::Closed, Order::Coded),
+        starting_with(Role::ClosedGop, Order::Coded),
     );
     assert_eq!(replay(surfaces, "f0|g0|f1 g1 s0", unit), "|0|2");
     assert_eq!(frameless(surfaces), [1]);
@@ -100,7 +104,7 @@ fn a_second_field_or_a_picture_never_displayed_has_no_frame() {
         replay(
             surfaces,
             "d0|d1|d1 s0",
-            starting_with(Role::Closed, Order::Stated)
+            starting_with(Role::ClosedGop, Order::Stated)
         ),
         "||0"
     );
@@ -135,7 +139,7 @@ fn vp9_shows_the_last_frame_of_a_unit_or_repeats_a_hidden_one() {
 #[test]
 fn an_unread_reference_picture_is_damage() {
     let surfaces = &mut Surfaces::new(Codec::H265, false);
-    surfaces.begin(&starting_with(Role::Closed, Order::Stated)(0), Some(0));
+    surfaces.begin(&starting_with(Role::ClosedGop, Order::Stated)(0), Some(0));
     assert_eq!(surfaces.end(false), Track::Lost);
     assert!(matches!(surfaces.outcomes[..], [Outcome::Damaged(0, _)]));
 }
