@@ -2,6 +2,7 @@
 
 mod application;
 mod bad_input;
+mod cldeinterlace;
 mod cltonemap;
 mod color;
 mod devices;
@@ -10,6 +11,7 @@ mod hdrparse;
 mod hwnvdec;
 mod mapping;
 mod outlet;
+mod rig;
 mod transfer;
 
 fn main() -> std::process::ExitCode {
@@ -26,6 +28,7 @@ fn main() -> std::process::ExitCode {
     bad_input::add(&mut suite);
     cltonemap::add(&mut suite);
     color::add(&mut suite);
+    cldeinterlace::add(&mut suite);
     hdrparse::add(&mut suite);
     suite.run()
 }

@@ -2,6 +2,7 @@
 //!
 //! Each element has a folder. The work behind them is in the crates under `libs/`.
 
+mod cldeinterlace;
 mod cltonemap;
 mod filter;
 mod hdrparse;
@@ -23,6 +24,7 @@ fn plugin_init(plugin: &gst::Plugin) -> Result<(), glib::BoolError> {
     hwdownload::register(plugin)?;
     hwmap::register(plugin)?;
     cltonemap::register(plugin)?;
+    cldeinterlace::register(plugin)?;
     hwnvdec::register(plugin)?;
     hdrparse::register(plugin)?;
     Ok(())

@@ -7,6 +7,9 @@ use crate::device::Api;
 use crate::error::{Error, Result};
 use crate::memory::{self, Layout};
 
+/// The caps feature of buffers that hold one field each.
+pub const SINGLE_FIELDS: &str = "format:Interlaced";
+
 /// The DRM names of linear layouts. A tiled one has a modifier after its name, so it never matches.
 const DRM_FORMATS: [(&str, &str); 18] = [
     ("NV12", "NV12"),
@@ -113,7 +116,9 @@ pub fn any_raw() -> gst::Caps {
 /// `features`, but for the kind of memory.
 fn in_memory(features: &gst::CapsFeaturesRef, kind: MemoryKind) -> gst::CapsFeatures {
     let others = features.iter().filter(|name| !name.starts_with("memory:"));
-    let mut changed = gst::CapsFeatures::new([kind.feature()]);
+    // Decoders do not name system memory beside this feature, and caps match only name for name.
+    let is_implied = kind == MemoryKind::System && features.contains(SINGLE_FIELDS);
+    let mut changed = gst::CapsFeatures::new((!is_implied).then(|| kind.feature()));
     others.for_each(|name| changed.add(name));
     changed
 }

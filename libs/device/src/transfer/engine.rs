@@ -67,20 +67,15 @@ impl Engine {
         self.work_on(device, Route::OnDevice)
     }
 
-    /// The frame on `device`, copied only if it must be. Each plane's address and stride is then a
-    /// multiple of `alignment`, and its last row is padded like the others.
+    /// The frame on `device`, copied only if it must be. It is then
+    /// [aligned](Frame::is_aligned).
     pub fn for_kernel(
         &mut self,
         frame: Frame,
         device: &Arc<Device>,
         alignment: usize,
     ) -> Result<Frame> {
-        let base = frame.block.host().map_or(0, |start| start as usize);
-        let is_aligned =
-            |plane: &Plane| ((base + plane.offset) | plane.stride).is_multiple_of(alignment);
-        let is_fit =
-            frame.layout.planes.iter().all(is_aligned) && frame.layout.size() <= frame.block.size();
-        if is_fit && frame.block.buffer(device)?.is_some() {
+        if frame.is_aligned(alignment) && frame.block.buffer(device)?.is_some() {
             let device = Some(device.clone());
             return Ok(Frame { device, ..frame });
         }

@@ -56,6 +56,23 @@ impl Frame {
         self.device.as_ref().or(self.block.device())
     }
 
+    /// Whether each plane's address and stride is a multiple of `alignment`, and its last row is
+    /// padded like the others.
+    pub fn is_aligned(&self, alignment: usize) -> bool {
+        let base = self.block.host().map_or(0, |start| start as usize);
+        let mut planes = self.layout.planes.iter();
+        planes.all(|plane| ((base + plane.offset) | plane.stride).is_multiple_of(alignment))
+            && self.layout.size() <= self.block.size()
+    }
+
+    /// The same frame, for an element that goes on reading it after it has been pushed.
+    pub fn shared(&self) -> Self {
+        Self {
+            exclusive: false,
+            ..self.clone()
+        }
+    }
+
     /// The visible part alone, in the same memory.
     pub fn cropped(mut self) -> Self {
         if self.crop != self.layout.whole() {

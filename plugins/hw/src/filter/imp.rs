@@ -318,6 +318,8 @@ impl BaseTransformImpl for Filter {
         if let (Some(caps), true) = query.get_owned()
             && MemoryKind::of_caps(&caps) == MemoryKind::System
             && let (Ok(info), Some(device)) = (caps::video_info(&caps), device)
+            // Decoders expect a single field's meta to state the height of its frame.
+            && info.field_height() == info.height()
         {
             let pool = PinnedBufferPool::new(&device);
             query.add_allocation_pool(Some(&pool), info.size() as u32, 0, 0);
