@@ -42,7 +42,7 @@ fn ramp() -> Codes {
 }
 
 /// Colours from all over `space`, with each channel's signal uniform, and often at an end.
-fn gamut(format: VideoFormat, space: Space) -> Codes {
+pub fn gamut(format: VideoFormat, space: Space) -> Codes {
     Codes::new(format, (SIDE, SIDE), |x, y| {
         let mut rng = Rng::with_seed((y * SIDE + x).into());
         let (top, spread) = (rng.f64() * 1.05, rng.f64().powi(2) * 1.2);
@@ -56,7 +56,7 @@ fn gamut(format: VideoFormat, space: Space) -> Codes {
 
 /// Each colour over two by two pixels would be blurred by the chroma's interpolation. So the input
 /// has full chroma, and each pair of rows is one colour, which 10-bit 4:2:0 output can hold.
-fn stripes(colors: &Codes, count: u32) -> Codes {
+pub fn stripes(colors: &Codes, count: u32) -> Codes {
     Codes::new(colors.0.format, (2, 2 * count), |_, y| {
         colors.pixel(y / 2 % SIDE, y / 2 / SIDE)
     })

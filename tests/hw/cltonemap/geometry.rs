@@ -6,6 +6,7 @@ use gst_hw_tests::rounds;
 use gst_video::prelude::*;
 use gst_video::{VideoBufferFlags, VideoCropMeta};
 
+use super::model::{Model, SITES, noise};
 use super::*;
 
 pub fn add(suite: &mut Suite) {
@@ -18,93 +19,6 @@ pub fn add(suite: &mut Suite) {
     suite.on_each(Api::OpenCl, scaling_keeps_fields_apart);
 }
 
-/// Where chroma lies in its two columns and rows.
-const SITES: [(&str, [f64; 2]); 3] = [
-    ("mpeg2", [0.0, 0.5]),
-    ("jpeg", [0.5, 0.5]),
-    ("cosited", [0.0, 0.0]),
-];
-
-/// Every sample differs from its neighbours, and every colour is well inside the gamut.
-fn noise(format: VideoFormat, size: (u32, u32), seed: u64) -> Codes {
-    let scale = f64::from(1 << VideoFormatInfo::from_format(format).depth()[0]) / 1024.0;
-    Codes::new(format, size, |x, y| {
-        let mut rng = Rng::with_seed(seed << 32 | u64::from(y << 16 | x));
-        [rng.u32(300..600), rng.u32(496..528), rng.u32(500..524)]
-            .map(|code| f64::from(code) * scale)
-    })
-}
-
-type Rect = (u32, u32, u32, u32);
-
-/// The codes at a pixel of `crop`, with chroma interpolated among the samples that the crop touches.
-fn interpolated(
-    input: &Codes,
-    site: [f64; 2],
-    (left, top, width, height): Rect,
-    x: u32,
-    y: u32,
-) -> Rgb {
-    let info = input.info();
-    [0, 1, 2].map(|c| {
-        let neighbours = |start: u32, size: u32, at: u32, shift: u32, site: f64| {
-            let place = (f64::from(start + at) - site * f64::from(shift)) / f64::from(1 << shift);
-            let place = place.clamp(
-                (start >> shift).into(),
-                ((start + size - 1) >> shift).into(),
-            );
-            [
-                (place.floor() as u32, 1.0 - place.fract()),
-                (place.ceil() as u32, place.fract()),
-            ]
-        };
-        let columns = neighbours(left, width, x, info.w_sub()[c], site[0]);
-        let rows = neighbours(top, height, y, info.h_sub()[c], site[1]);
-        let row =
-            |(y, down): (u32, f64)| columns.map(|(x, across)| input.at(c, x, y) * across * down);
-        rows.map(row).as_flattened().iter().sum()
-    })
-}
-
-/// Checks each sample of `output`, whose chroma is sited as in `mpeg2`.
-fn check(input: &Codes, site: [f64; 2], crop: Rect, output: &Codes) {
-    let mut to = with_depth(SDR10, output.info().depth()[0]);
-    if output.info().is_rgb() {
-        (to.coding.luma_weights, to.coding.full_range) = (None, true);
-    }
-    let reference = conversion(with_depth(HDR10, input.info().depth()[0]), to);
-    let mapped = |x, y| reference.apply(interpolated(input, site, crop, x, y), USUAL_SCENE);
-    let case = format!("{:?} in {crop:?} to {:?}", input.0, output.0);
-    assert_eq!(
-        (output.0.width, output.0.height),
-        (crop.2, crop.3),
-        "{case}"
-    );
-    let across = if input.info().w_sub()[1] == 0 {
-        [0.125, 0.25, 0.125]
-    } else {
-        [0.0, 0.5, 0.0]
-    };
-    for c in 0..3 {
-        let (columns, rows) = output.size(c);
-        for (x, y) in grid(columns, rows) {
-            let expected = match output.info().w_sub()[c] {
-                0 => mapped(x, y)[c],
-                _ => grid(3, 2)
-                    .map(|(i, j)| {
-                        across[i as usize] * mapped((2 * x + i).saturating_sub(1), 2 * y + j)[c]
-                    })
-                    .sum(),
-            };
-            let actual = output.at(c, x, y);
-            assert!(
-                (actual - expected).abs() <= 1.25,
-                "{case}: {actual} for {expected} in {c} at {x},{y}"
-            );
-        }
-    }
-}
-
 fn every_pixel_is_right_at_every_size(device: &TestDevice) {
     let mut rig = Rig::new(device, PLAIN, "format=P010_10LE");
     for (width, height) in grid(70, 9)
@@ -112,12 +26,7 @@ fn every_pixel_is_right_at_every_size(device: &TestDevice) {
         .chain([(127, 3), (257, 35)])
     {
         let input = noise(P010, (width, height), width.into());
-        check(
-            &input,
-            SITES[0].1,
-            (0, 0, width, height),
-            &rig.map(&input, PQ),
-        );
+        Model::of(&input).check(&rig.map(&input, PQ));
     }
 }
 
@@ -153,7 +62,12 @@ fn formats_sitings_and_crops_match_the_reference(device: &TestDevice) {
                 buffer,
                 input.caps(&format!("{PQ},chroma-site={}", SITES[site].0)),
             );
-            check(&input, SITES[site].1, (left, top, width, height), &output);
+            let model = Model {
+                site: SITES[site].1,
+                crop: (left, top, width, height),
+                ..Model::of(&input)
+            };
+            model.check(&output);
             if output.info().has_alpha() {
                 assert!(grid(width, height).all(|(x, y)| output.at(3, x, y) == 255.0));
             }

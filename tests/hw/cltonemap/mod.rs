@@ -2,12 +2,18 @@
 
 mod accuracy;
 mod geometry;
+mod hdr_out;
+mod model;
 mod negotiation;
+mod overlays;
+mod placing;
 mod scenes;
 
 use gst::prelude::*;
 use gst_hw_color::transfer::pq;
-use gst_hw_color::{Conversion, Curve, Mode, Primaries, Rgb, Scene, Space, ToneMap, Transfer};
+use gst_hw_color::{
+    Coding, Conversion, Curve, Mode, Primaries, Rgb, Scene, Space, ToneMap, Transfer,
+};
 use gst_hw_tests::codes::{Codes, distance, grid};
 use gst_hw_tests::reference::{HDR10, SDR10, USUAL_SCENE, conversion, hdr10, with_depth};
 use gst_hw_tests::{Picture, Suite, TestDevice, element_of};
@@ -18,7 +24,10 @@ use crate::rig::Rig;
 pub fn add(suite: &mut Suite) {
     accuracy::add(suite);
     geometry::add(suite);
+    hdr_out::add(suite);
     negotiation::add(suite);
+    overlays::add(suite);
+    placing::add(suite);
     scenes::add(suite);
 }
 
