@@ -5,7 +5,7 @@ use gst::prelude::*;
 use gst_hw_color::Scene;
 use gst_hw_tests::codes::{Codes, grid};
 use gst_hw_tests::reference::{HDR10, SDR10, USUAL_SCENE, conversion, with_depth};
-use gst_hw_tests::{Picture, harness};
+use gst_hw_tests::{Picture, harness, stat};
 
 use crate::gstreamer::Kept;
 
@@ -44,30 +44,62 @@ pub fn tone_mapped(streams: &[Kept], input: &gst::Sample, element: &str) -> Resu
         worst <= 2.0,
         "the CPU device is {worst:.1} codes from the f64 code"
     );
-    let Codes(expected) = expected;
+    streams
+        .iter()
+        .try_for_each(|kept| compare(kept, [&expected.0; 2]))
+}
 
-    let differences = |sample: &Option<gst::Sample>| -> Result<Vec<u8>> {
-        let picture = Picture::of(sample.as_ref().context("too few frames to check")?);
-        let rows = picture
-            .planes
-            .iter()
-            .flatten()
-            .zip(expected.planes.iter().flatten());
-        Ok(rows
-            .flat_map(|(a, b)| a.iter().zip(b).map(|(a, b)| a.abs_diff(*b)))
-            .collect())
+/// Frames must be those that the same chain gave on the CPU device.
+pub fn alike(kept: &Kept, reference: &Kept) -> Result<()> {
+    let [first, later] = pictures(reference)?;
+    compare(kept, [&first, &later])
+}
+
+fn pictures([first, later]: &Kept) -> Result<[Picture; 2]> {
+    let both = first.as_ref().zip(later.as_ref());
+    let (first, later) = both.context("too few frames to check")?;
+    Ok([first, later].map(Picture::of))
+}
+
+fn compare(kept: &Kept, expected: [&Picture; 2]) -> Result<()> {
+    let differences = |picture: &Picture, expected: &Picture| -> Vec<u8> {
+        let [own, other] = [picture, expected].map(|each| each.planes.iter().flatten().flatten());
+        own.zip(other).map(|(a, b)| a.abs_diff(*b)).collect()
     };
-    for [first, later] in streams {
-        let worst = differences(first)?.into_iter().max().unwrap_or(u8::MAX);
+    let [first, later] = pictures(kept)?;
+    let worst = differences(&first, expected[0])
+        .into_iter()
+        .max()
+        .unwrap_or(u8::MAX);
+    ensure!(
+        worst <= 1,
+        "the first frame is {worst} codes from the reference"
+    );
+    let later = differences(&later, expected[1]);
+    let mean = later.iter().map(|&code| f64::from(code)).sum::<f64>() / later.len() as f64;
+    ensure!(
+        mean <= 2.0,
+        "a later frame is {mean:.1} codes from the reference on average"
+    );
+    Ok(())
+}
+
+/// No pixel of a frame may have been on the host, but for those that the last element downloads.
+pub fn stayed_on_the_gpu(pipeline: &gst::Pipeline) -> Result<()> {
+    /// More than the subtitles, which are uploaded once, and less than a frame.
+    const UPLOADS: u64 = 2_000_000;
+    let from_the_sink = pipeline.iterate_sorted().into_iter().flatten();
+    for (place, element) in from_the_sink
+        .filter(|element| element.has_property("device"))
+        .enumerate()
+    {
+        let [up, down, on_host] = ["bytes-uploaded", "bytes-downloaded", "bytes-copied-on-host"]
+            .map(|field| stat(&element, field));
         ensure!(
-            worst <= 1,
-            "the first frame is {worst} codes from the reference"
-        );
-        let later = differences(later)?;
-        let mean = later.iter().map(|&code| f64::from(code)).sum::<f64>() / later.len() as f64;
-        ensure!(
-            mean <= 2.0,
-            "a later frame is {mean:.1} codes from the reference on average"
+            up < UPLOADS && on_host == 0 && (down == 0 || place == 0),
+            "{} moved pixels through the host: {}",
+            element.name(),
+            element.property::<gst::Structure>("stats")
         );
     }
     Ok(())

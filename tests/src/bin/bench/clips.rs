@@ -18,6 +18,8 @@ pub struct Clip {
     pub gop: u64,
     encoder: &'static str,
     kbit_per_second: u32,
+    /// For FFmpeg, beside the encoder's usual ones.
+    options: &'static str,
     /// The long file's length, enough for every engine of a large GPU.
     groups: u32,
 }
@@ -41,7 +43,26 @@ const fn clip(
         gop: 48,
         encoder,
         kbit_per_second,
+        options: "",
         groups,
+    }
+}
+
+impl Clip {
+    fn pixel_format(&self) -> &str {
+        match self.format {
+            VideoFormat::Nv12 => "nv12",
+            _ => "p010le",
+        }
+    }
+
+    /// What FFmpeg needs to read the clip's still.
+    pub fn raw_options(&self) -> String {
+        let (width, height) = self.size;
+        format!(
+            "-f rawvideo -pix_fmt {} -s {width}x{height}",
+            self.pixel_format()
+        )
     }
 }
 
@@ -53,7 +74,14 @@ pub const HEVC_4K_LONG_GOP: Clip = Clip {
 pub const H264_1080P: Clip = clip("h264-1080p.mp4", (1920, 1080), "libx264", 7_000, 600);
 pub const HEVC_1080P: Clip = clip("hevc-1080p.mp4", (1920, 1080), "libx265", 7_000, 700);
 /// With no B-frames.
-pub const LIVE_1080P: Clip = clip("live-1080p.mp4", (1920, 1080), "libx265", 7_000, 1);
+pub const LIVE_1080P: Clip = Clip {
+    options: "-tune zerolatency",
+    ..clip("live-1080p.mp4", (1920, 1080), "libx265", 7_000, 1)
+};
+pub const H264_1080I: Clip = Clip {
+    options: "-vf interlace,setpts=N/30/TB -r 30 -flags +ildct+ilme",
+    ..clip("h264-1080i.mp4", (1920, 1080), "libx264", 9_000, 600)
+};
 pub const OTHERS: [Clip; 4] = [
     clip("h264-360p.mp4", (640, 360), "libx264", 800, 3000),
     clip("h264-4k.mp4", (3840, 2160), "libx264", 12_000, 200),
@@ -83,6 +111,7 @@ impl Clips {
             HEVC_4K,
             HEVC_4K_LONG_GOP,
             H264_1080P,
+            H264_1080I,
             HEVC_1080P,
             LIVE_1080P,
         ]
@@ -107,15 +136,11 @@ impl Clips {
             gop,
             encoder,
             kbit_per_second: rate,
+            options,
             ..
         } = clip;
-        let live = if clip.name == LIVE_1080P.name {
-            "-tune zerolatency"
-        } else {
-            ""
-        };
         let rate = format!("-b:v {rate}k -maxrate {rate}k -bufsize {rate}k");
-        let options = format!("-frames:v {gop} -g {gop} -c:v {encoder} {rate} {tuning} {live}");
+        let options = format!("-frames:v {gop} -g {gop} -c:v {encoder} {rate} {tuning} {options}");
         self.make(
             self.folder.join(clip.name),
             "-f lavfi",
@@ -136,12 +161,7 @@ impl Clips {
 
     /// The clip's first frame as a raw file, decoded in software.
     pub fn still_file(&self, clip: &Clip) -> Result<PathBuf> {
-        let format = if clip.format == VideoFormat::Nv12 {
-            "nv12"
-        } else {
-            "p010le"
-        };
-        let options = format!("-frames:v 1 -pix_fmt {format} -f rawvideo");
+        let options = format!("-frames:v 1 -pix_fmt {} -f rawvideo", clip.pixel_format());
         let path = self.scratch.path().join(clip.name).with_extension("raw");
         self.make(path, "", &self.short(clip)?, &options)
     }

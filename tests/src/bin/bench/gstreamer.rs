@@ -39,7 +39,8 @@ impl Source {
     /// How often a frame is kept for checking.
     fn period(&self) -> u64 {
         match self {
-            Self::File(_, gop) => *gop,
+            // A deinterlacer gives two frames for each.
+            Self::File(_, gop) => 2 * gop,
             Self::Raw(..) => 48,
         }
     }
@@ -129,6 +130,15 @@ impl Run {
 
     pub fn measure(&self, window: Duration) -> Result<Rate> {
         meter::measure(&self.counters, window)
+    }
+
+    /// Runs until the first stream has both of its frames to check.
+    pub fn first_frames(self) -> Result<Kept> {
+        while self.kept[0].lock()[1].is_none() {
+            self.counters[0].read()?;
+            std::thread::sleep(Duration::from_millis(5));
+        }
+        Ok(self.finish().remove(0))
     }
 
     /// Stops, and gives the frames to check.

@@ -1,10 +1,13 @@
-//! The eight headline jobs, each beside its peers.
+//! The jobs J1 to J8, which decode and tone-map, each beside its peers.
 
 use anyhow::{Result, bail};
 
 use crate::clips::{Clip, H264_1080P, HEVC_4K, HEVC_1080P, PQ};
-use crate::ffmpeg::{self, OPENCL, TAG_PQ, TONEMAP_CUDA, TONEMAP_OPENCL};
+use crate::ffmpeg::{
+    self, CUDA, DOWNLOAD, ON_GPU, OPENCL, REPEAT, TAG_PQ, TONEMAP_CUDA, TONEMAP_OPENCL, ZSCALE,
+};
 use crate::gstreamer::{Memory, Run, Source, sample};
+use crate::meter::{report, report_peer};
 use crate::{Bench, check};
 
 pub const TO_SYSTEM: &str = "video/x-raw,format=NV12";
@@ -115,17 +118,7 @@ impl Job {
         chain.extend(self.tone_mapper.into_iter().chain([self.caps]));
         let run = Run::start(&source, &chain.join(" ! "), self.streams, false)?;
         let rate = run.measure(bench.window)?;
-        let verdict = match f64::from(self.target) {
-            0.0 => String::new(),
-            target => format!(
-                ", {:.0}% of the target of {target}",
-                100.0 * rate.fps / target
-            ),
-        };
-        println!(
-            "  {label:<46}{:>8.0} fps  {:.1} cores{verdict}",
-            rate.fps, rate.cores
-        );
+        report(label, &rate, self.target);
         match self.tone_mapper {
             Some(element) => check::tone_mapped(&run.finish(), &sample(&still, PQ), element)?,
             None => check::decoded(&run.finish(), &still)?,
@@ -134,14 +127,6 @@ impl Job {
     }
 
     fn compare(&self, bench: &Bench, name: &str, ours: f64) -> Result<()> {
-        let report = |label: String, rate: Result<crate::meter::Rate>| match rate {
-            Ok(rate) => println!(
-                "  {label:<46}{:>8.0} fps  ours is {:.1} times",
-                rate.fps,
-                ours / rate.fps
-            ),
-            Err(error) => println!("  {label:<46}did not run: {error}"),
-        };
         let upstream = match name {
             "J6" => Some(("h264parse", "nvh264dec", TO_SYSTEM)),
             "J7" => Some(("h265parse", "nvh265dec", "video/x-raw(memory:CUDAMemory)")),
@@ -157,10 +142,8 @@ impl Job {
                 format!("qtdemux ! {parser} ! {decoder} ! {caps}"),
             );
             let run = Run::start(&source, &chain, self.streams, false);
-            report(
-                decoder.into(),
-                run.and_then(|run| run.measure(bench.window)),
-            );
+            let rate = run.and_then(|run| run.measure(bench.window));
+            report_peer(decoder, rate.map(|rate| rate.fps), ours);
         }
         for program in &bench.peers {
             for peer in ffmpeg_jobs(bench, name, &self.clip)?
@@ -168,7 +151,8 @@ impl Job {
                 .filter(|peer| peer.runs_on(program))
             {
                 let label = format!("{} {}", ffmpeg::version(program), peer.label);
-                report(label, peer.measure(program, self.streams, bench.window));
+                let rate = peer.measure(program, self.streams, bench.window);
+                report_peer(&label, rate.map(|rate| rate.fps), ours);
             }
         }
         Ok(())
@@ -177,12 +161,6 @@ impl Job {
 
 /// FFmpeg's ways to do a job. `tonemap_cuda` and `tonemapx` are in Jellyfin's FFmpeg only.
 pub fn ffmpeg_jobs(bench: &Bench, name: &str, clip: &Clip) -> Result<Vec<ffmpeg::Job>> {
-    const ON_GPU: &str = "-hwaccel cuda -hwaccel_output_format cuda";
-    const CUDA: &str = "-init_hw_device cuda=device -filter_hw_device device";
-    const REPEAT: &str = "loop=-1:1";
-    const DOWNLOAD: &str = "hwdownload,format=nv12";
-    const ZSCALE: &str = "format=yuv420p10le,loop=-1:1,zscale=t=linear:npl=100,format=gbrpf32le,zscale=p=bt709,\
-                          tonemap=hable:desat=0,zscale=t=bt709:m=bt709:r=tv,format=yuv420p";
     const TONEMAPX: &str = "tonemapx=tonemap=bt2390:t=bt709:m=bt709:p=bt709:format=nv12";
 
     let is_raw = matches!(name, "J3" | "J4" | "J5" | "J8");
@@ -191,10 +169,7 @@ pub fn ffmpeg_jobs(bench: &Bench, name: &str, clip: &Clip) -> Result<Vec<ffmpeg:
     } else {
         bench.clips.long(clip)?
     };
-    let raw = format!(
-        "-f rawvideo -pix_fmt p010le -s {}x{}",
-        clip.size.0, clip.size.1
-    );
+    let raw = clip.raw_options();
     let job = |label, needs, options: &[&str], filters: &[&str]| ffmpeg::Job {
         label,
         needs,

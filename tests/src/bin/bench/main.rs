@@ -1,5 +1,6 @@
 //! Measures the `hw` plugin beside the peers that are installed. `docs/speed.md` has the method.
 
+mod chains;
 mod check;
 mod clips;
 mod engines;
@@ -20,8 +21,8 @@ use clips::Clips;
 #[derive(Parser)]
 #[command(about = "Measures the hw plugin beside the peers that are installed")]
 struct Options {
-    /// J1 to J8, wide, decode, engines, live, launch, streams, response, or clips (only makes them)
-    #[arg(default_values = ["J1", "J2", "J3", "J4", "J5", "J6", "J7", "J8"])]
+    /// J1 to J11, J5+, J9-cpu, J10-cpu, wide, decode, engines, live, launch, streams, response, or clips (only makes them)
+    #[arg(default_values = ["J1", "J2", "J3", "J4", "J5", "J6", "J7", "J8", "J9", "J10", "J11"])]
     names: Vec<String>,
     /// Where the generated clips are kept between runs
     #[arg(long, default_value = "target/bench-clips")]
@@ -72,6 +73,7 @@ fn main() -> Result<()> {
             "launch" => wide::launch(&bench),
             "streams" => wide::streams(&bench),
             "response" => response::run(&bench),
+            "J5+" | "J9" | "J10" | "J11" | "J9-cpu" | "J10-cpu" => chains::run(&bench, name),
             job => jobs::run(&bench, job),
         };
         if let Err(error) = result {

@@ -76,3 +76,22 @@ pub fn cores_used(window: Duration) -> f64 {
     sleep(window);
     (cpu_time(libc::CLOCK_PROCESS_CPUTIME_ID) - before).div_duration_f64(window)
 }
+
+/// `target` is in frames a second, or zero where it is a ratio.
+pub fn report(label: &str, Rate { fps, cores }: &Rate, target: u32) {
+    let verdict = match f64::from(target) {
+        0.0 => String::new(),
+        target => format!(", {:.0}% of the target of {target}", 100.0 * fps / target),
+    };
+    println!("  {label:<46}{fps:>8.0} fps  {cores:.1} cores{verdict}");
+}
+
+pub fn report_peer(label: &str, fps: Result<f64>, ours: f64) {
+    match fps {
+        Ok(fps) => println!(
+            "  {label:<46}{fps:>8.0} fps  ours is {:.2} times",
+            ours / fps
+        ),
+        Err(error) => println!("  {label:<46}did not run: {error}"),
+    }
+}
