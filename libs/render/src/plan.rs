@@ -85,7 +85,11 @@ impl Task {
             conversion.changes_light() || chroma_grid(picture) != chroma_grid(target);
         let format = picture.format(processor, interpolates, place.x);
 
-        let mut steps: Steps = vec![Box::new(steps::Read { format, place })];
+        let mut steps: Steps = vec![Box::new(steps::Read {
+            format,
+            place,
+            is_tiled: picture.turned && processor.is_cpu(),
+        })];
         if conversion.changes_light() {
             steps.push(Box::new(steps::ConvertColors::new(conversion, picture)));
         }

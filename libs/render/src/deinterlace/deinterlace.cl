@@ -31,6 +31,11 @@ INLINE floats missing(Neighbours n, Moment moment) {
     const floats until = distance_of(n.later_above, n.above) + distance_of(n.later_below, n.below);
     const floats motion = greater(distance_of(n.before, n.after), 0.5f * greater(since, until));
 
+    // The other fields count for more, the more detail there is for the motion.
+    const floats fine = 2.0f * woven - n.two_above - n.two_below, coarse = 2.0f * woven - n.four_away;
+    const floats detail = distance_of(n.above, n.below) + DETAIL_IN_FINE * distance_of(fine, 0.0f);
+    const floats share = detail * reciprocal(detail + DETAIL_FOR_MOTION * motion + 1e-3f);
+
     // Weaving makes a comb if its row lies beyond both of its neighbours, and so does the next one.
     const floats over_above = woven - n.above, over_below = woven - n.below;
     const floats next_above = n.two_above - n.above, next_below = n.two_below - n.below;
@@ -39,10 +44,6 @@ INLINE floats missing(Neighbours n, Moment moment) {
     const floats comb = lesser(greater(COMB_REACH * greater(bright, -dark), 0.0f), COMB_LIMIT * motion);
     const floats reach = MOTION_REACH * motion + comb + moment.least_reach;
 
-    // The other fields count for more, the more detail there is for the motion.
-    const floats fine = 2.0f * woven - n.two_above - n.two_below, coarse = 2.0f * woven - n.four_away;
-    const floats detail = distance_of(n.above, n.below) + DETAIL_IN_FINE * distance_of(fine, 0.0f);
-    const floats share = detail * reciprocal(detail + DETAIL_FOR_MOTION * motion + 1e-3f);
     const floats lent = FINE * fine + COARSE * coarse + WOVEN * (woven - between);
     const floats estimate = between + CUBIC * (2.0f * between - n.outer)
                             + moment.trust * (FINE_AT_LEAST * fine + share * lent);
@@ -64,17 +65,24 @@ typedef struct {
 
 #define IN_PLANE(four) (plane == 0 ? four.s0 : plane == 1 ? four.s1 : plane == 2 ? four.s2 : four.s3)
 
-// Row y of the frame, from the field that has it. Beyond the edge, that field's nearest.
-INLINE Row field_row(Field field, int y, int width, int height) {
-    const int nearest = nearest_within(y >> 1, (height + 1 - (y & 1)) / 2);
-    const Packing packing = {0, BYTES, BYTES};
-    return (Row){field.start + (long)nearest * field.stride, BYTES, width, packing, 0, WIDEST_WORD};
+// The rows around a missing one: for each of the five fields, those that it has of rows -4 to 4.
+typedef struct { global const uchar *starts[5][9]; } Around;
+
+// Beyond the edge, the field's nearest.
+INLINE Around rows_around(const Field fields[5], int y, int height) {
+    Around around;
+    UNROLLED for (int n = 0; n < 5; n++) UNROLLED for (int row = 0; row < 9; row++) {
+        const int wanted = y + row - 4, nearest = nearest_within(wanted >> 1, (height + 1 - (wanted & 1)) / 2);
+        around.starts[n][row] = fields[n].start + (long)nearest * fields[n].stride;
+    }
+    return around;
 }
 
-// Those of the samples at x + phase + 2 * lane of row y.
-INLINE Neighbours neighbours_of(const Field fields[5], int x, int phase, int y, int width, int height,
-                                bool inside) {
-#define AT(field, row) load(field_row(fields[2 + field], y + row, width, height), x, phase, 2, inside)
+// Those of the samples at x + phase + 2 * lane.
+INLINE Neighbours neighbours_of(const Around *around, int x, int phase, int width, bool inside) {
+    const Packing packing = {0, BYTES, BYTES};
+#define ROW(field, row) (Row){around->starts[2 + field][4 + row], BYTES, width, packing, 0, WIDEST_WORD}
+#define AT(field, row) load(ROW(field, row), x, phase, 2, inside)
 #define MEAN(row) 0.5f * (AT(-1, row) + AT(1, row))
     return (Neighbours){AT(0, -1), AT(0, 1), AT(0, -3) + AT(0, 3), AT(-2, -1), AT(-2, 1), AT(2, -1),
                         AT(2, 1), AT(-1, 0), AT(1, 0), MEAN(-2), MEAN(2), MEAN(-4) + MEAN(4)};
@@ -85,24 +93,26 @@ INLINE void store_run(global uchar *row, int x, floats even, floats odd) {
     store(row + x * BYTES, 2 * BYTES, STORED(even) | STORED(odd) << 8 * BYTES);
 }
 
-INLINE void fill_run(const Field fields[5], Moment moment, global uchar *target, int stride, int x,
-                     int pair, int width, int height, bool inside) {
-    const int kept = 2 * pair + moment.is_bottom, lacking = kept ^ 1;
-    const Neighbours even = neighbours_of(fields, x, 0, lacking, width, height, inside);
-    const Neighbours odd = neighbours_of(fields, x, 1, lacking, width, height, inside);
-    if (kept < height)
-        store_run(target + (long)kept * stride, x, moment.is_bottom ? even.below : even.above,
-                  moment.is_bottom ? odd.below : odd.above);
-    if (lacking < height)
-        store_run(target + (long)lacking * stride, x, missing(even, moment), missing(odd, moment));
-}
-
 ROWS_FUNCTION void fill_rows(const Field fields[5], Moment moment, global uchar *target, int stride,
                              int pair, int width, int height) {
+    const int kept = 2 * pair + moment.is_bottom, lacking = kept ^ 1;
+    const Around around = rows_around(fields, lacking, height);
     FOR_RUNS(x, width) {
+        UNROLLED for (int n = 0; n < 5; n++)
+            will_read(around.starts[n][n % 2 ? 8 : n == 2 ? 7 : 5] + fields[n].stride + x * BYTES);
+        will_write(target + (long)(2 * pair + 2) * stride + x * BYTES);
+        will_write(target + (long)(2 * pair + 3) * stride + x * BYTES);
+        Neighbours even, odd;
         // A GPU's rows are padded to whole vectors.
-        if (PADDED || x + RUN <= width) fill_run(fields, moment, target, stride, x, pair, width, height, true);
-        else fill_run(fields, moment, target, stride, x, pair, width, height, false);
+        if (PADDED || x + RUN <= width)
+            even = neighbours_of(&around, x, 0, width, true), odd = neighbours_of(&around, x, 1, width, true);
+        else
+            even = neighbours_of(&around, x, 0, width, false), odd = neighbours_of(&around, x, 1, width, false);
+        if (lacking < height)
+            store_run(target + (long)lacking * stride, x, missing(even, moment), missing(odd, moment));
+        if (kept < height)
+            store_run(target + (long)kept * stride, x, moment.is_bottom ? even.below : even.above,
+                      moment.is_bottom ? odd.below : odd.above);
     }
 }
 

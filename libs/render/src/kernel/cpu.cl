@@ -75,6 +75,26 @@ INLINE void look_up(global const float2 *restrict table, const uints index[VECTO
 
 #define LINE_SAMPLE float
 
+#if TAPS_ARE_NEAR
+// One tap of all the outputs of a vector lies within two vectors, from which it is picked. The
+// weights lie vector by vector, and then tap by tap.
+INLINE floats weighted_sums(const float *line, global const int *start, global const float *weights,
+                            int taps, int x, int outputs) {
+    typedef floats ANYWHERE stored_floats;
+    const ints place = *(global const ints *)start - start[0];
+    global const floats *tap = (global const floats *)(weights + x * taps);
+    floats sum = 0.0f;
+    for (int i = 0; i < taps; i++) {
+        const stored_floats *near = (const stored_floats *)(line + start[0] + i);
+#if LANES == 16 && defined(__AVX512F__)
+        sum += tap[i] * __builtin_ia32_vpermi2varps512(near[0], place, near[1]);
+#else
+        sum += tap[i] * (place < LANES ? __builtin_shufflevector(near[0], place) : __builtin_shufflevector(near[1], place));
+#endif
+    }
+    return sum;
+}
+#else
 // Sums each vector's neighbouring lanes, and joins the results.
 INLINE floats fold(floats a, floats b) { return (floats)(a.even, b.even) + (floats)(a.odd, b.odd); }
 
@@ -97,3 +117,4 @@ INLINE floats weighted_sums(const float *line, global const int *start, global c
     }
     return sum;
 }
+#endif

@@ -73,5 +73,13 @@ pub fn filter(from: Samples, to: Samples, fields: i64) -> Vec<Taps> {
         }
         Taps { start, weights }
     };
-    (0..to.count.into()).map(taps).collect()
+    let mut all: Vec<_> = (0..to.count.into()).map(taps).collect();
+    // An output that lies on an input has one tap. Zeros before it keep the starts in order.
+    let mut next_start = usize::MAX;
+    for taps in all.iter_mut().rev().filter(|_| fields == 1) {
+        next_start = next_start.min(taps.start);
+        taps.weights.splice(..0, vec![0.0; taps.start - next_start]);
+        taps.start = next_start;
+    }
+    all
 }

@@ -76,6 +76,8 @@ pub struct Resampler {
     horizontal: [Filter; 3],
     tables: Table,
     line_length: u32,
+    /// Whether a CPU can pick each tap of a vector of outputs from two vectors of inputs.
+    taps_are_near: bool,
     /// The result, which still has the source's orientation.
     pub scaled: Image,
 }
@@ -109,31 +111,36 @@ impl Resampler {
             let gain = f64::from(1 << (scaled.shift - source.shift));
             tables.add(&filter, inputs, gain, 1, 1)
         });
-        let horizontal = from_fn(|component| {
-            let (filter, inputs) = filter(component, 0, 1);
-            let lanes = processor.lanes() as usize;
-            match processor.is_cpu() {
-                true => tables.add(&filter, inputs, 1.0, lanes, CPU_TAP_GROUP),
-                false => tables.add(
-                    &filter,
-                    inputs,
-                    1.0,
-                    filter.len().next_multiple_of(lanes),
-                    1,
-                ),
-            }
+        let along_rows: [_; 3] = from_fn(|component| filter(component, 0, 1));
+        let lanes = processor.lanes() as usize;
+        let spread = |vector: &[Taps]| vector[vector.len() - 1].start - vector[0].start;
+        let taps_are_near = processor.is_cpu()
+            && (along_rows.iter()).all(|(filter, _)| {
+                filter
+                    .chunks(lanes)
+                    .all(|vector| spread(vector) < 2 * lanes)
+            });
+        let horizontal = along_rows.map(|(filter, inputs)| {
+            let (outputs, taps) = match (processor.is_cpu(), taps_are_near) {
+                (true, true) => (lanes, 1),
+                (true, false) => (lanes, CPU_TAP_GROUP),
+                (false, _) => (filter.len().next_multiple_of(lanes), 1),
+            };
+            tables.add(&filter, inputs, 1.0, outputs, taps)
         });
         Ok(Self {
             vertical,
             horizontal,
             tables: Table::new(processor, &tables.0)?,
             line_length: source.size()[0].next_power_of_two().max(SHORTEST_LINE),
+            taps_are_near,
             scaled,
         })
     }
 
     pub fn add_to(&self, listing: &mut Listing) {
         listing.define("LINE_LENGTH", self.line_length);
+        listing.flag("TAPS_ARE_NEAR", self.taps_are_near);
         listing.include(include_str!("resample.cl"));
     }
 

@@ -9,7 +9,7 @@ typedef struct { Filter first, second, third; } Filters;
 // Every device rounds its samples alike: at the edge of the gamut, the least difference in one can
 // move the output by several codes.
 typedef union {
-    LINE_SAMPLE samples[LINE_LENGTH];
+    LINE_SAMPLE samples[LINE_LENGTH + TAPS_ARE_NEAR * RUN];
     WIDE(LINE_SAMPLE) vectors[LINE_LENGTH / LANES];
 } Line;
 
@@ -21,6 +21,7 @@ INLINE void down_run(Row row, int stride, int x, global const float *weights, in
         left += weights[i] * load(row, x, 0, 1, inside);
         right += weights[i] * load(row, x + LANES, 0, 1, inside);
     }
+    will_read(row.start + x * row.step), will_read(row.start + stride + x * row.step);
     line->vectors[x / LANES] = CONVERT(nearest_code(left, 65535.0f), LINE_SAMPLE);
     line->vectors[x / LANES + 1] = CONVERT(nearest_code(right, 65535.0f), LINE_SAMPLE);
 }

@@ -17,6 +17,7 @@ INLINE int sample_for(int component, int column, int line) {
 
 typedef struct {
     int x, y;
+    const void *tile;  // of tile.cl
     Color pixels[VECTORS];
     floats samples[SAMPLES];
 } Block;

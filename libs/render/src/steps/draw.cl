@@ -1,17 +1,22 @@
 // The kernel that takes each block of the target through the steps. The host lists those in STEPS,
 // with what they need in PARAMETERS and ARGUMENTS.
 
-ROWS_FUNCTION void draw_rows(int y, int2 size, PARAMETERS) {
-    if (y >= size.y) return;
+// A strip is the STRIP rows that are drawn together, column by column of blocks.
+ROWS_FUNCTION void draw_strip(int top, int2 size, PARAMETERS) {
+    if (top >= size.y) return;
     FOR_RUNS(x, size.x) {
         Block block;
-        block.x = x, block.y = y;
-        STEPS
+        block.x = x, block.y = top;
+        BEFORE_COLUMN
+        do {
+            STEPS
+            block.y += 2;
+        } while (block.y - top < STRIP && block.y < size.y);
     }
 }
 
 kernel void draw(int2 size, PARAMETERS) {
-    FOR_ROWS(pair, (int)get_global_id(1), (size.y + 1) / 2) {
-        draw_rows(2 * pair, size, ARGUMENTS);
+    FOR_ROWS(strip, (int)get_global_id(1), (size.y + STRIP - 1) / STRIP) {
+        draw_strip(STRIP * strip, size, ARGUMENTS);
     }
 }

@@ -46,6 +46,8 @@ pub trait Step: Send {
 pub struct Draw<'a> {
     pub listing: &'a mut Listing,
     parameters: Vec<&'static str>,
+    /// What runs once for the blocks of a strip that lie above each other.
+    before_column: &'static str,
     body: String,
 }
 
@@ -56,6 +58,7 @@ impl<'a> Draw<'a> {
         let mut draw = Self {
             listing,
             parameters: Vec::new(),
+            before_column: "",
             body: String::new(),
         };
         for step in steps {
@@ -64,6 +67,7 @@ impl<'a> Draw<'a> {
         let (listing, parameters) = (draw.listing, draw.parameters);
         listing.define("PARAMETERS", parameters.join(", "));
         listing.define("ARGUMENTS", names(&parameters));
+        listing.define("BEFORE_COLUMN", draw.before_column);
         listing.define("STEPS", draw.body);
         listing.include(include_str!("draw.cl"));
     }

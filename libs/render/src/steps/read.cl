@@ -12,6 +12,10 @@ INLINE floats column_before(global const uchar *frame, Image image, int n, int x
 INLINE void read_picture(Block *block, global const uchar *restrict frame, Image image, Area place) {
     const int x = block->x - (IS_MOVED ? place.left : 0), y = block->y - (IS_MOVED ? place.top : 0);
     Color *c = block->pixels;
+#if IS_TILED
+    load_from_tile(block, 0, &c[TOP_EVEN], &c[TOP_ODD]);
+    load_from_tile(block, 1, &c[BOTTOM_EVEN], &c[BOTTOM_ODD]);
+#else
     if (!PICTURE.turned) UNROLLED for (int ahead = 2; ahead < 4; ahead++)
         will_read(row_of(frame, image.first, PICTURE, 0, y + ahead).start + x * PICTURE.first.pitch);
     if ((!IS_MOVED || x >= 0) && x + RUN <= image.first.width) {
@@ -21,6 +25,7 @@ INLINE void read_picture(Block *block, global const uchar *restrict frame, Image
         load_pixels(frame, image, PICTURE, x, y, 0, false, &c[TOP_EVEN], &c[TOP_ODD]);
         load_pixels(frame, image, PICTURE, x, y, 1, false, &c[BOTTOM_EVEN], &c[BOTTOM_ODD]);
     }
+#endif
 #if FILTERS_CHROMA
 #define COLUMN_BEFORE(n) column_before(frame, image, n, x, y)
     c[BEFORE] = (Color){COLUMN_BEFORE(0), COLUMN_BEFORE(1), COLUMN_BEFORE(2)};

@@ -10,6 +10,8 @@ pub struct Read {
     /// The picture's, from [`Image::format`](crate::image::Image::format).
     pub format: String,
     pub place: Rect,
+    /// Whether it goes through `tile.cl`.
+    pub is_tiled: bool,
 }
 
 impl Step for Read {
@@ -17,6 +19,13 @@ impl Step for Read {
         draw.listing.define("PICTURE", &self.format);
         draw.listing
             .flag("IS_MOVED", (self.place.x, self.place.y) != (0, 0));
+        draw.listing.flag("IS_TILED", self.is_tiled);
+        draw.listing
+            .define("STRIP", if self.is_tiled { 32 } else { 2 });
+        if self.is_tiled {
+            draw.listing.include(include_str!("tile.cl"));
+            draw.before_column = "Tile tile; turn_tile(&block, &tile, picture, in, from);";
+        }
         draw.listing.include(include_str!("read.cl"));
         let picture = "global const uchar *restrict picture";
         draw.call("read_picture", &[picture, "Image in", "Area from"]);
