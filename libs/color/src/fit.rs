@@ -38,13 +38,27 @@ impl Polynomial {
         Self(solution.expect("both bases were asked for").data.into())
     }
 
+    /// The polynomial of `1 - x`.
+    fn mirrored(self) -> Self {
+        let mut terms = vec![0.0; self.0.len()];
+        // Horner's rule, on polynomials.
+        for term in self.0.into_iter().rev() {
+            for power in (1..terms.len()).rev() {
+                terms[power] -= terms[power - 1];
+            }
+            terms[0] += term;
+        }
+        Self(terms)
+    }
+
     /// Scaled to be exactly 1 at 1, so that white stays white.
     fn normalized(self) -> Self {
         Self(self.0.iter().map(|term| term / self.at(1.0)).collect())
     }
 }
 
-/// For PQ, light is `(signal * p(signal)²)²`. For the others it is `p(√signal)²`, above their toe.
+/// For PQ, light is `(signal * p(signal)²)²`. For the others it is `p(1 - √signal)²`, above their
+/// toe. In powers of the root itself, HLG's terms would be so large that `f32` lost their sum.
 pub fn decoder(transfer: Transfer) -> Polynomial {
     if transfer == Transfer::Pq {
         return Polynomial::fitted(6, 0.0, |signal| {
@@ -63,7 +77,7 @@ pub fn decoder(transfer: Transfer) -> Polynomial {
         let value = transfer.decode(root * root).sqrt();
         (value, value.max(1e-3).powf(-0.25))
     };
-    Polynomial::fitted(6, from, sample).normalized()
+    Polynomial::fitted(6, from, sample).normalized().mirrored()
 }
 
 /// Above its toe, an SDR signal is `r * p(r)`, where r is the fourth root of light.

@@ -254,7 +254,7 @@ fn the_polynomials_are_within_three_quarters_of_a_ten_bit_code() {
         for signal in steps(876).filter(|&signal| transfer.toe().is_none_or(|toe| signal > toe.end))
         {
             assert_near(
-                &[transfer.encode(decoder.at(signal.sqrt()).powi(2))],
+                &[transfer.encode(decoder.at(1.0 - signal.sqrt()).powi(2))],
                 &[signal],
                 tolerance,
             );

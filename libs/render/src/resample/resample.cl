@@ -21,7 +21,8 @@ INLINE void down_run(Row row, int stride, int x, global const float *weights, in
         left += weights[i] * load(row, x, 0, 1, inside);
         right += weights[i] * load(row, x + LANES, 0, 1, inside);
     }
-    will_read(row.start + x * row.step), will_read(row.start + stride + x * row.step);
+    will_read(row.start + x * row.step);
+    will_read(row.start + stride + x * row.step);
     line->vectors[x / LANES] = CONVERT(nearest_code(left, 65535.0f), LINE_SAMPLE);
     line->vectors[x / LANES + 1] = CONVERT(nearest_code(right, 65535.0f), LINE_SAMPLE);
 }

@@ -35,7 +35,7 @@ INLINE floats decode(floats signal) {
     const floats p = DECODER(signal), root_of_light = signal * p * p;
     return root_of_light * root_of_light;
 #else
-    const floats r = root(signal), root_of_light = DECODER(r);
+    const floats r = 1.0f - root(signal), root_of_light = DECODER(r);
 #ifdef DECODER_TOE_END
     return signal <= DECODER_TOE_END ? signal * DECODER_TOE(signal) : root_of_light * root_of_light;
 #else
