@@ -2,14 +2,32 @@
 
 use std::os::fd::BorrowedFd;
 use std::ptr::NonNull;
+use std::sync::Arc;
 
 use gst_allocators::DmaBufMemory;
 use gst_video::{VideoCropMeta, VideoInfo, VideoMeta};
 
-use super::{Engine, Frame};
-use crate::device::{Buffer, HostBytes, MemoryHandle, gstcuda};
+use super::{Engine, Frame, MemoryKind, caps};
+use crate::device::{Buffer, Device, HostBytes, MemoryHandle, gstcuda};
 use crate::error::{Error, Result};
-use crate::memory::{Access, Allocation, Block, Layout, Mapping, Rect, Residence, Route, View};
+use crate::memory::{
+    Access, Allocation, Block, Layout, Mapping, PinnedBufferPool, Rect, Residence, Route, View,
+};
+
+/// Tells upstream which metas the engine reads, and offers memory that `device` uploads quickly.
+pub fn propose_allocation(query: &mut gst::query::Allocation, device: Option<&Arc<Device>>) {
+    query.add_allocation_meta::<VideoMeta>(None);
+    query.add_allocation_meta::<VideoCropMeta>(None);
+    if let (Some(caps), true) = query.get_owned()
+        && MemoryKind::of_caps(&caps) == MemoryKind::System
+        && let (Ok(info), Some(device)) = (caps::video_info(&caps), device)
+        // Decoders expect a single field's meta to state the height of its frame.
+        && info.field_height() == info.height()
+    {
+        let pool = PinnedBufferPool::new(device);
+        query.add_allocation_pool(Some(&pool), info.size() as u32, 0, 0);
+    }
+}
 
 impl Engine {
     /// Takes in a buffer whose caps are `info`. It copies nothing, unless the rows run upwards or

@@ -1,5 +1,6 @@
 //! The one transfer engine: frames in from any memory, and out to any memory.
 
+mod bytes;
 pub mod caps;
 mod engine;
 mod frame;
@@ -11,5 +12,6 @@ mod surface;
 pub use caps::MemoryKind;
 pub use engine::Engine;
 pub use frame::Frame;
+pub use input::propose_allocation;
 pub use output::{Copying, Delivery, Output, Policy};
 pub use surface::SurfaceCopier;

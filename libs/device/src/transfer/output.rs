@@ -112,10 +112,10 @@ impl From<Copying> for Policy {
 
 /// A buffer for downstream, whose pixels may still be on their way.
 pub struct Delivery {
-    buffer: gst::Buffer,
-    block: Arc<Block>,
+    pub(super) buffer: gst::Buffer,
+    pub(super) block: Arc<Block>,
     /// Whether downstream expects finished pixels, and knows nothing of our fences.
-    must_wait: bool,
+    pub(super) must_wait: bool,
     /// The device through which downstream sees the frame.
     pub device: Option<Arc<Device>>,
 }

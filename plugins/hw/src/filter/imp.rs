@@ -14,8 +14,8 @@ use super::running::Running;
 use super::stream::Negotiated;
 use super::{OVERLAYS, Stage};
 use gst_hw_device::error::Result;
-use gst_hw_device::memory::{PinnedBufferPool, Stats};
-use gst_hw_device::transfer::{MemoryKind, Output, caps};
+use gst_hw_device::memory::Stats;
+use gst_hw_device::transfer::{self, MemoryKind, Output, caps};
 use gst_hw_device::{self as device, Api, gstcuda};
 
 #[repr(C)]
@@ -304,8 +304,6 @@ impl BaseTransformImpl for Filter {
         if self.obj().is_passthrough() {
             return self.parent_propose_allocation(decided, query);
         }
-        query.add_allocation_meta::<VideoMeta>(None);
-        query.add_allocation_meta::<VideoCropMeta>(None);
         let output = self.obj().src_pad().current_caps();
         if let Some(decided) = decided
             && output.is_some_and(|caps| caps::has_feature(&caps, OVERLAYS))
@@ -315,15 +313,7 @@ impl BaseTransformImpl for Filter {
             query.add_allocation_meta::<VideoOverlayCompositionMeta>(window);
         }
         let device = self.running().and_then(|running| running.first_device());
-        if let (Some(caps), true) = query.get_owned()
-            && MemoryKind::of_caps(&caps) == MemoryKind::System
-            && let (Ok(info), Some(device)) = (caps::video_info(&caps), device)
-            // Decoders expect a single field's meta to state the height of its frame.
-            && info.field_height() == info.height()
-        {
-            let pool = PinnedBufferPool::new(&device);
-            query.add_allocation_pool(Some(&pool), info.size() as u32, 0, 0);
-        }
+        transfer::propose_allocation(query, device.as_ref());
         Ok(())
     }
 
