@@ -2,18 +2,15 @@
 
 use std::marker::PhantomData;
 use std::ptr;
-use std::sync::Arc;
 
-use super::{Stream, check, cu, memory, sys};
-use crate::device::{
-    Adapter, Backend, Buffer, ContextHandle, EventHandle, Fence, HostBytes, Queue, QueueHandle,
-};
+use super::{check, cu, sys};
+use crate::device::{Adapter, ContextHandle, QueueHandle};
 use crate::error::{Error, Result, fault_point};
 
 pub struct Context {
     handle: ContextHandle,
     device: sys::CUdevice,
-    exports: bool,
+    pub(super) exports: bool,
     _owner: Box<dyn Send + Sync>,
 }
 
@@ -115,44 +112,6 @@ impl Context {
             return Err(Error::Settings(message.into()));
         }
         Ok(Some(stream))
-    }
-}
-
-impl Backend for Context {
-    fn context(&self) -> ContextHandle {
-        self.handle
-    }
-
-    fn exports(&self) -> bool {
-        self.exports
-    }
-
-    fn allocate(self: Arc<Self>, size: usize) -> Result<Buffer> {
-        match self.exports {
-            true => memory::allocate_exportable(self, size),
-            false => memory::allocate_plain(self, size),
-        }
-    }
-
-    fn pin(self: Arc<Self>, size: usize) -> Result<HostBytes> {
-        memory::pin(self, size)
-    }
-
-    fn new_queue(self: Arc<Self>) -> Result<Box<dyn Queue>> {
-        Ok(Box::new(Stream::new(self)?))
-    }
-
-    unsafe fn borrow_queue(self: Arc<Self>, handle: QueueHandle) -> Result<Box<dyn Queue>> {
-        // SAFETY: the caller's promise is the same.
-        Ok(Box::new(unsafe { Stream::borrow(self, handle) }))
-    }
-
-    /// CUDA events have no reference count, so this records one of our own behind it.
-    unsafe fn borrow_event(self: Arc<Self>, handle: EventHandle) -> Result<Fence> {
-        let mut stream = Stream::new(self)?;
-        // SAFETY: the caller vouches for the handle.
-        unsafe { stream.wait_for_event(handle)? };
-        stream.signal()
     }
 }
 

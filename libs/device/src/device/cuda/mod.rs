@@ -1,6 +1,7 @@
 //! The CUDA back end, on cudarc's raw bindings: its safe layer destroys borrowed contexts and
 //! leaves its own context current.
 
+mod backend;
 mod context;
 mod memory;
 mod stream;

@@ -1,45 +1,21 @@
-//! OpenCL's command queues and events.
+//! OpenCL's command queues.
 
 use std::ptr;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use cl3::command_queue as raw;
-use opencl3::error_codes::{ClError, DLOPEN_RUNTIME_LOAD_FAILED};
-use opencl3::event::{CL_COMPLETE, Event as ClEvent};
+use opencl3::error_codes::DLOPEN_RUNTIME_LOAD_FAILED;
+use opencl3::event::Event as ClEvent;
 use opencl3::kernel::Kernel;
 use opencl3::types::{CL_NON_BLOCKING, cl_command_queue, cl_event, cl_int};
 
-use super::context::Handover;
-use super::{Context, cl};
-use crate::device::{
-    self, Address, Buffer, ContextHandle, EventHandle, Extent, Fence, Queue, QueueHandle, Rows,
-};
+use super::context::Context;
+use super::event::Event;
+use super::imports::Handover;
+use super::objects::OwnedQueue;
+use super::status::cl;
+use crate::device::{Address, Buffer, Extent, Fence, Queue, QueueHandle, Rows};
 use crate::error::{Error, Result};
-
-/// One reference to a `cl_command_queue`.
-pub(super) struct OwnedQueue(QueueHandle);
-
-impl OwnedQueue {
-    pub fn new(context: &opencl3::context::Context) -> Result<Self> {
-        // SAFETY: the device is the context's own.
-        let queue = cl("clCreateCommandQueue", || unsafe {
-            raw::create_command_queue(context.get(), context.default_device(), 0)
-        })?;
-        Ok(Self(QueueHandle::from_ptr(queue)))
-    }
-
-    pub fn raw(&self) -> cl_command_queue {
-        self.0.as_ptr()
-    }
-}
-
-impl Drop for OwnedQueue {
-    fn drop(&mut self) {
-        // SAFETY: this is our reference. The driver lets pending commands finish.
-        let _ = unsafe { raw::release_command_queue(self.raw()) };
-    }
-}
 
 pub struct CommandQueue {
     queue: OwnedQueue,
@@ -62,10 +38,8 @@ impl CommandQueue {
     /// `handle` must be a live queue of `context`.
     pub(super) unsafe fn borrow(context: Arc<Context>, handle: QueueHandle) -> Result<Self> {
         // SAFETY: the caller vouches for the handle.
-        cl("clRetainCommandQueue", || unsafe {
-            raw::retain_command_queue(handle.as_ptr())
-        })?;
-        Ok(Self::wrap(OwnedQueue(handle), context, true))
+        let queue = unsafe { OwnedQueue::retain(handle) }?;
+        Ok(Self::wrap(queue, context, true))
     }
 
     fn wrap(queue: OwnedQueue, context: Arc<Context>, borrowed: bool) -> Self {
@@ -170,7 +144,7 @@ impl Queue for CommandQueue {
     }
 
     fn acquire(&mut self, buffer: &Buffer) -> Result<()> {
-        match self.context.handover.filter(|_| buffer.external) {
+        match self.context.imports.handover.filter(|_| buffer.external) {
             Some((acquire, _)) => {
                 self.hand_over("clEnqueueAcquireExternalMemObjectsKHR", acquire, buffer)
             }
@@ -179,7 +153,7 @@ impl Queue for CommandQueue {
     }
 
     fn release(&mut self, buffer: &Buffer) -> Result<()> {
-        match self.context.handover.filter(|_| buffer.external) {
+        match self.context.imports.handover.filter(|_| buffer.external) {
             Some((_, release)) => {
                 self.hand_over("clEnqueueReleaseExternalMemObjectsKHR", release, buffer)
             }
@@ -303,73 +277,5 @@ impl Queue for CommandQueue {
         let _ = raw::finish(self.queue.raw());
         self.awaited.clear();
         self.last = None;
-    }
-}
-
-/// # Safety
-///
-/// `handle` must be a live event.
-pub(super) unsafe fn borrow_event(context: Arc<Context>, handle: EventHandle) -> Result<Fence> {
-    // SAFETY: the caller vouches for the handle. The wrapper releases this reference.
-    cl("clRetainEvent", || unsafe {
-        cl3::event::retain_event(handle.as_ptr())
-    })?;
-    let event = ClEvent::new(handle.as_ptr());
-    if cl("clGetEventInfo", || event.context())? != context.raw().get() {
-        return Err(Error::Settings(
-            "the event belongs to another context".into(),
-        ));
-    }
-    // We poll, and a command that was never submitted would never end. User events have no queue.
-    let queue = cl("clGetEventInfo", || event.command_queue())?;
-    if !queue.is_null() {
-        cl("clFlush", || raw::flush(queue))?;
-    }
-    Ok(Fence::new(Event { event, context }))
-}
-
-struct Event {
-    event: ClEvent,
-    context: Arc<Context>,
-}
-
-impl device::Event for Event {
-    fn handle(&self) -> EventHandle {
-        EventHandle::from_ptr(self.event.get())
-    }
-
-    fn context(&self) -> ContextHandle {
-        ContextHandle::from_ptr(self.context.raw().get())
-    }
-
-    fn poll(&self) -> Option<Result<()>> {
-        match self.event.command_execution_status().map(|status| status.0) {
-            Ok(CL_COMPLETE) => Some(Ok(())),
-            Ok(running) if running > 0 => None,
-            Ok(status) | Err(ClError(status)) => {
-                Some(Err(super::error("enqueued OpenCL work", ClError(status))))
-            }
-        }
-    }
-
-    /// NVIDIA's `clWaitForEvents` spins for as long as it waits. So on a GPU this polls: eagerly
-    /// for about one kernel's time, then with sleeps that grow with the wait.
-    fn wait(&self) -> Result<()> {
-        const EAGER: Duration = Duration::from_micros(100);
-        const LONGEST_SLEEP: Duration = Duration::from_millis(5);
-        if self.context.is_cpu() {
-            // The poll below tells how the work ended.
-            let _ = self.event.wait();
-        }
-        let start = Instant::now();
-        loop {
-            if let Some(outcome) = self.poll() {
-                return outcome;
-            }
-            match start.elapsed() {
-                waited if waited < EAGER => std::thread::yield_now(),
-                waited => std::thread::sleep((waited / 16).min(LONGEST_SLEEP)),
-            }
-        }
     }
 }
