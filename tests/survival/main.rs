@@ -5,6 +5,7 @@ mod compressed;
 mod faults;
 mod neighbours;
 mod resources;
+mod sharing;
 mod stress;
 
 fn main() -> std::process::ExitCode {
@@ -21,6 +22,7 @@ fn main() -> std::process::ExitCode {
     stress::add(&mut suite);
     compressed::add(&mut suite);
     neighbours::add(&mut suite);
+    sharing::add(&mut suite);
     resources::add(&mut suite);
     suite.run_in_turn()
 }

@@ -4,13 +4,12 @@ use std::collections::BTreeMap;
 use std::time::Instant;
 
 use gst::prelude::*;
-use gst_hw_tests::{Picture, Suite, TestDevice, Usage, harness, rounds};
+use gst_hw_tests::{Suite, TestDevice, Usage, rounds};
 
 use crate::chains;
 
 pub fn add(suite: &mut Suite) {
     suite.on_each_device(starting_and_stopping_leaks_nothing);
-    suite.on_gpu(more_shared_frames_than_descriptors_leave_some_free);
     suite.on_each_device(a_long_run_holds_no_more_than_a_short_one);
 }
 
@@ -87,44 +86,4 @@ fn a_long_run_holds_no_more_than_a_short_one(device: &TestDevice) {
     });
     assert_flat(before, Usage::now(), &longest);
     println!("  {frames} frames, by quarters in {quarters:.2?}");
-}
-
-fn more_shared_frames_than_descriptors_leave_some_free() {
-    let numbered = |number| {
-        let rng = &mut fastrand::Rng::with_seed(number);
-        Picture::random(rng, gst_video::VideoFormat::Gray8, 64, 16)
-    };
-    let caps = numbered(0).caps();
-    let mut usual = libc::rlimit {
-        rlim_cur: 0,
-        rlim_max: 0,
-    };
-    // SAFETY: both calls get a live struct.
-    unsafe {
-        libc::getrlimit(libc::RLIMIT_NOFILE, &mut usual);
-        libc::setrlimit(
-            libc::RLIMIT_NOFILE,
-            &libc::rlimit {
-                rlim_cur: 256,
-                ..usual
-            },
-        );
-    }
-    let mut mapper = harness(
-        "hwupload derive-device=cuda ! hwmap derive-device=opencl",
-        &caps,
-    );
-    // The second round meets the allocations of the first.
-    for first in [0, 1000] {
-        let numbers = first..first + 400;
-        let map = |number| mapper.push_and_pull(numbered(number).to_buffer()).unwrap();
-        let held: Vec<_> = numbers.clone().map(map).collect();
-        let usage = Usage::now();
-        assert!(usage.descriptors < 220, "{usage}");
-        for (number, buffer) in numbers.zip(held) {
-            assert_eq!(Picture::read(&buffer, &caps), numbered(number));
-        }
-    }
-    // SAFETY: as above.
-    unsafe { libc::setrlimit(libc::RLIMIT_NOFILE, &usual) };
 }

@@ -61,13 +61,13 @@ impl From<Error> for gst::ErrorMessage {
     }
 }
 
-/// Precedes each driver call, so that tests can make any one of them fail.
+/// Precedes each driver call, so that tests can make any one of them fail, or all of one name.
 /// Outside test builds it compiles to nothing.
 #[inline]
 pub fn fault_point(_call: &'static str) -> Result<()> {
-    fail::fail_point!("driver-call", |_| Err(Error::driver(
-        _call,
-        "injected fault"
-    )));
+    fail::fail_point!("driver-call", |only: Option<String>| match only {
+        Some(only) if only != _call => Ok(()),
+        _ => Err(Error::driver(_call, "injected fault")),
+    });
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! What a back end must provide. Everything above this layer is written against it.
 
 use std::any::Any;
-use std::os::fd::{OwnedFd, RawFd};
+use std::os::fd::OwnedFd;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
@@ -31,7 +31,7 @@ pub trait Backend: Any + Send + Sync {
     ///
     /// # Safety
     ///
-    /// The memory of `source` must outlive the buffer. On success the driver takes a descriptor.
+    /// `source` must hold `size` bytes, and host memory must outlive the buffer.
     unsafe fn import(&self, source: ImportSource, _size: usize) -> Result<Buffer> {
         let cause = format!("this API cannot import {source:?}");
         Err(crate::error::Error::driver("import", cause))
@@ -91,11 +91,11 @@ pub enum Import {
 }
 
 /// Memory of each kind of [`Import`].
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug)]
 pub enum ImportSource {
     Host(*mut u8),
-    Exported(RawFd),
-    DmaBuf(RawFd),
+    Exported(OwnedFd),
+    DmaBuf(OwnedFd),
 }
 
 /// Keeps memory alive, and frees it on drop.

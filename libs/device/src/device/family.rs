@@ -35,6 +35,12 @@ impl Family {
         self.members.lock()[api as usize].upgrade()
     }
 
+    /// The member whose memory the others can import, if someone is using one.
+    pub fn exporter(&self) -> Option<Arc<Device>> {
+        let mut members = Api::ALL.into_iter().filter_map(|api| self.member(api));
+        members.find(|member| member.backend.exports())
+    }
+
     /// The member for `api`, opened if nobody is using one.
     pub fn derive(self: &Arc<Self>, api: Api) -> Result<Arc<Device>> {
         self.member_or(api, || {

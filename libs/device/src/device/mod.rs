@@ -10,6 +10,8 @@ mod fence;
 pub mod gstcuda;
 mod handle;
 pub mod opencl;
+#[cfg(test)]
+pub(crate) mod stand_in;
 
 use std::any::Any;
 use std::fmt;

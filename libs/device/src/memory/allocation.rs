@@ -1,14 +1,14 @@
 //! A frame's bytes, and the handles by which each device reaches them.
 
 use std::alloc;
-use std::os::fd::{AsRawFd, IntoRawFd, OwnedFd, RawFd};
+use std::os::fd::OwnedFd;
 use std::ptr::NonNull;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
 use super::CAT;
-use super::descriptors::Supply;
+use super::descriptors::{ImportLifetime, import_lifetime};
 use crate::device::{Buffer, Device, HostBytes, Import, ImportSource};
 use crate::error::{Error, Result};
 
@@ -18,13 +18,15 @@ pub struct Allocation {
     imports: Mutex<Vec<Imported>>,
     home: Home,
     size: usize,
+    /// Whether this is a device's own memory only because none could be shared at the time.
+    is_stopgap: bool,
 }
 
 struct Imported {
     /// How the device sees the bytes, or `None` if it cannot.
     buffer: Option<Arc<Buffer>>,
     device: Arc<Device>,
-    supply: Supply,
+    lifetime: ImportLifetime,
 }
 
 enum Home {
@@ -47,18 +49,29 @@ impl Allocation {
         if device.backend().imports(Import::Host) {
             return Self::on_heap(size);
         }
-        // Only CUDA exports memory, so where a GPU is used through both APIs, CUDA allocates.
-        let exporter = device.family().member(gst_hw_meta::Api::Cuda);
-        let exporter = exporter.filter(|cuda| cuda.backend().exports());
-        if let Some(cuda) = exporter.filter(|_| device.backend().imports(Import::Exported)) {
-            let mut shared = Self::of_buffer(&cuda, cuda.allocate(size)?, size);
-            shared.buffer(device)?;
-            shared.end_frame();
-            if !shared.imports.get_mut().is_empty() {
+        if let Some(exporter) = exporter_for(device) {
+            let shared = Self::of_buffer(&exporter, exporter.allocate(size)?, size);
+            if shared.buffer(device)?.is_some() {
                 return Ok(shared);
             }
         }
-        Ok(Self::of_buffer(device, device.allocate(size)?, size))
+        Ok(Self {
+            is_stopgap: device.backend().imports(Import::Exported) && !can_share_now(device),
+            ..Self::of_buffer(device, device.allocate(size)?, size)
+        })
+    }
+
+    /// Whether this, which [`Allocation::on_device`] made, is as good as what it would make now.
+    /// `can_share` gives [`can_share_now`], and is called only where that decides it.
+    pub(super) fn is_still_best(&self, device: &Arc<Device>, can_share: impl Fn() -> bool) -> bool {
+        if self.device().is_none_or(|home| Arc::ptr_eq(home, device)) {
+            return !self.is_stopgap || !can_share();
+        }
+        let imports = self.imports.lock();
+        match imports.iter().find(|i| i.device.shares_context(device)) {
+            Some(imported) => imported.buffer.is_some(),
+            None => can_share(),
+        }
     }
 
     /// Host memory that `device` copies from and to at full speed.
@@ -114,6 +127,7 @@ impl Allocation {
             imports,
             home,
             size,
+            is_stopgap: false,
         }
     }
 
@@ -194,12 +208,12 @@ impl Allocation {
         if let Some(imported) = imports.iter().find(|i| i.device.shares_context(device)) {
             return Ok(imported.buffer.clone());
         }
-        let (buffer, supply) = self.import(device)?;
+        let (buffer, lifetime) = self.import(device)?;
         let (buffer, device) = (buffer.map(Arc::new), device.clone());
         imports.push(Imported {
             buffer: buffer.clone(),
             device,
-            supply,
+            lifetime,
         });
         Ok(buffer)
     }
@@ -208,50 +222,70 @@ impl Allocation {
     /// that is still enqueued on them finish.
     pub(super) fn end_frame(&mut self) {
         let imports = self.imports.get_mut();
-        imports.retain(|imported| imported.supply == Supply::Ample);
+        imports.retain(|imported| imported.lifetime == ImportLifetime::Allocation);
     }
 
-    fn import(&self, device: &Device) -> Result<(Option<Buffer>, Supply)> {
-        const IMPOSSIBLE: (Option<Buffer>, Supply) = (None, Supply::Ample);
+    /// The answer for [`Allocation::buffer`], and how long it holds.
+    fn import(&self, device: &Device) -> Result<(Option<Buffer>, ImportLifetime)> {
         let backend = device.backend();
-        let import_fd = |kind: fn(RawFd) -> ImportSource, fd: OwnedFd, size| {
-            let supply = Supply::after(&fd);
-            if supply == Supply::Reserved {
-                gst::info!(CAT, "copying a frame, as few file descriptors are left");
-                return Ok((None, supply));
-            }
-            // SAFETY: the descriptor is open, and `imports` is dropped before `home`.
-            let buffer = unsafe { backend.import(kind(fd.as_raw_fd()), size) }?;
-            let _taken_by_the_driver = fd.into_raw_fd();
-            Ok((Some(buffer), supply))
-        };
         match &self.home {
             Home::Host { bytes, .. } if backend.imports(Import::Host) => {
                 // SAFETY: `imports` is dropped before `home`.
                 let buffer =
                     unsafe { backend.import(ImportSource::Host(bytes.as_ptr()), self.size) }?;
-                Ok((Some(buffer), Supply::Ample))
+                Ok((Some(buffer), ImportLifetime::Allocation))
             }
             Home::Host {
                 dma_buf: Some(fd), ..
-            } if backend.imports(Import::DmaBuf) => {
-                let fd = fd
-                    .try_clone()
-                    .map_err(|cause| Error::driver("dup", cause))?;
-                // A driver that takes DMA-BUFs still refuses those of some exporters.
-                Ok(import_fd(ImportSource::DmaBuf, fd, self.size)
-                    .inspect_err(|cause| gst::info!(CAT, "copying a DMA-BUF: {cause}"))
-                    .unwrap_or(IMPOSSIBLE))
-            }
+            } if backend.imports(Import::DmaBuf) => import_descriptor(device, || {
+                let fd = fd.try_clone().map_err(|e| Error::driver("dup", e))?;
+                Ok((ImportSource::DmaBuf(fd), self.size))
+            }),
             Home::Device { buffer, .. } if backend.imports(Import::Exported) => {
-                match buffer.owner.export().transpose()? {
-                    Some((fd, size)) => import_fd(ImportSource::Exported, fd, size),
-                    None => Ok(IMPOSSIBLE),
-                }
+                import_descriptor(device, || {
+                    let unsupported = || Err(Error::driver("export", "it is not supported"));
+                    let (fd, size) = buffer.owner.export().unwrap_or_else(unsupported)?;
+                    Ok((ImportSource::Exported(fd), size))
+                })
             }
-            _ => Ok(IMPOSSIBLE),
+            _ => Ok((None, ImportLifetime::Allocation)),
         }
     }
+}
+
+/// Shows `device` the memory that `export` gives a descriptor for. Drivers refuse some memory that
+/// they claim to take, as in virtual machines, and that is then copied.
+fn import_descriptor(
+    device: &Device,
+    export: impl FnOnce() -> Result<(ImportSource, usize)>,
+) -> Result<(Option<Buffer>, ImportLifetime)> {
+    let Some(lifetime) = import_lifetime() else {
+        gst::info!(CAT, "copying a frame, as few file descriptors are left");
+        return Ok((None, ImportLifetime::Frame));
+    };
+    // SAFETY: a descriptor keeps its memory.
+    match export().and_then(|(source, size)| unsafe { device.backend().import(source, size) }) {
+        Ok(buffer) => Ok((Some(buffer), lifetime)),
+        Err(error @ Error::OutOfMemory { .. }) => Err(error),
+        Err(cause) => {
+            gst::warning!(CAT, "copying a frame for {device:?}, as {cause}");
+            Ok((None, ImportLifetime::Allocation))
+        }
+    }
+}
+
+/// The member of `device`'s family that should allocate its frames, so that both can use them.
+fn exporter_for(device: &Device) -> Option<Arc<Device>> {
+    if !device.backend().imports(Import::Exported) {
+        return None;
+    }
+    let exporter = device.family().exporter()?;
+    import_lifetime().is_some().then_some(exporter)
+}
+
+/// Whether a new frame on `device` would be one that the rest of its family can use too.
+pub(super) fn can_share_now(device: &Device) -> bool {
+    exporter_for(device).is_some()
 }
 
 /// Page-aligned host memory.

@@ -187,9 +187,9 @@ impl Block {
         stats: &Stats,
     ) -> Result<Arc<Self>> {
         let size = self.size();
-        let copy = match self.pool() {
-            Some(pool) => pool.take(size)?,
-            None => Block::new(Allocation::on_device(device, size)?),
+        let copy = match self.pool().map(|pool| pool.take(size)).transpose()? {
+            Some(copy) if copy.buffer(device)?.is_some() => copy,
+            _ => Block::new(Allocation::on_device(device, size)?),
         };
         self.wait(Access::Read)?;
         let mut queue = device.service_queue()?;

@@ -3,30 +3,35 @@
 //! A driver holds one for as long as an import lives, and pools can have thousands of frames. A new
 //! descriptor is always the lowest free one, so its number tells how many are left.
 
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 
+/// How long an import may hold its descriptor.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Supply {
-    /// The import may stay with its allocation.
-    Ample,
-    /// The import must end with its frame.
-    Short,
-    /// The frame must be copied instead.
-    Reserved,
+pub enum ImportLifetime {
+    /// For as long as the memory is recycled.
+    Allocation,
+    Frame,
 }
 
-impl Supply {
-    pub fn after(newest: &OwnedFd) -> Self {
-        let mut limit = libc::rlimit {
-            rlim_cur: libc::RLIM_INFINITY,
-            rlim_max: 0,
-        };
-        // SAFETY: `limit` is writable.
-        unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) };
-        match newest.as_raw_fd() as libc::rlim_t / (limit.rlim_cur / 4).max(1) {
-            0 | 1 => Self::Ample,
-            2 => Self::Short,
-            _ => Self::Reserved,
+/// `None` if no descriptor can be spared, so that the frame must be copied.
+pub fn import_lifetime() -> Option<ImportLifetime> {
+    let mut limit = libc::rlimit {
+        rlim_cur: libc::RLIM_INFINITY,
+        rlim_max: 0,
+    };
+    // SAFETY: `limit` is writable, and the new descriptor is ours alone.
+    let lowest_free = unsafe {
+        libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit);
+        match libc::eventfd(0, libc::EFD_CLOEXEC) {
+            -1 => return None,
+            probe => OwnedFd::from_raw_fd(probe).as_raw_fd() as libc::rlim_t,
         }
+    };
+    if lowest_free < limit.rlim_cur / 2 {
+        Some(ImportLifetime::Allocation)
+    } else if lowest_free < limit.rlim_cur / 4 * 3 {
+        Some(ImportLifetime::Frame)
+    } else {
+        None
     }
 }

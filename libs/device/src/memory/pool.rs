@@ -3,11 +3,13 @@
 //! A pool has no limit, as only downstream knows how many frames it needs. An allocation is reused
 //! once its last `GstMemory` is freed and the last work on it has finished.
 
+use std::cell::LazyCell;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
+use super::allocation::can_share_now;
 use super::{Allocation, Block};
 use crate::device::{Device, Fence};
 use crate::error::Result;
@@ -75,22 +77,35 @@ impl Pool {
 
     /// Never waits for another frame.
     pub fn take(self: &Arc<Self>, size: usize) -> Result<Arc<Block>> {
-        let allocation = match (self.reuse(size), &self.residence) {
-            (Some(allocation), _) => allocation,
-            (None, Residence::Device(device)) => Allocation::on_device(device, size)?,
-            (None, Residence::Pinned(device)) => Allocation::pinned(device, size)?,
-            (None, Residence::Heap) => Allocation::on_heap(size)?,
+        let allocation = match &self.residence {
+            Residence::Device(device) => self.take_on(device, size)?,
+            residence => match (self.reuse(|spare| spare.size() == size), residence) {
+                (Some(spare), _) => spare,
+                (None, Residence::Pinned(device)) => Allocation::pinned(device, size)?,
+                (None, _) => Allocation::on_heap(size)?,
+            },
         };
         Ok(Block::pooled(allocation, Arc::downgrade(self)))
     }
 
+    /// Whether frames can be shared changes as descriptors come and go, and as APIs join. Spares of
+    /// the wrong kind are passed over, and so grow old.
+    fn take_on(&self, device: &Arc<Device>, size: usize) -> Result<Allocation> {
+        let can_share = LazyCell::new(|| can_share_now(device));
+        let fits =
+            |spare: &Allocation| spare.size() == size && spare.is_still_best(device, || *can_share);
+        match self.reuse(fits) {
+            Some(spare) if spare.buffer(device)?.is_some() => Ok(spare),
+            _ => Allocation::on_device(device, size),
+        }
+    }
+
     /// Takes the newest spare that fits, so that those beyond the stream's need grow old.
-    fn reuse(&self, size: usize) -> Option<Allocation> {
+    fn reuse(&self, fits: impl Fn(&Allocation) -> bool) -> Option<Allocation> {
         let mut spares = self.spares.lock();
-        let fits = |spare: &Spare| spare.allocation.as_ref().is_some_and(|a| a.size() == size);
         let found = spares
             .iter()
-            .rposition(|spare| fits(spare) && spare.is_idle());
+            .rposition(|spare| spare.allocation.as_ref().is_some_and(&fits) && spare.is_idle());
         let found = found.map(|index| spares.remove(index));
 
         // Freeing is slow, so it is spread over the calls, and done outside the lock.
@@ -107,16 +122,4 @@ impl Pool {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// An element's staging frames and its output frames come from one pool.
-    #[test]
-    fn two_sizes_in_turn_both_stay_in_the_pool() {
-        let pool = Pool::new(Residence::Heap);
-        for size in [100, 200, 100, 200] {
-            pool.take(size).unwrap();
-        }
-        assert_eq!(pool.spares.lock().len(), 2);
-    }
-}
+mod tests;

@@ -178,8 +178,11 @@ impl Target {
 
 fn wrap(arguments: &[glib::Value]) -> Result<gst::Memory> {
     let element: gst::Element = argument(arguments, 0)?;
-    let api = Api::named_by(argument(arguments, 1)?);
-    let api = api.ok_or_else(|| Error::Settings("the API must be cuda or opencl".into()))?;
+    let name = argument(arguments, 1)?;
+    let Some(api) = Api::named_by(name) else {
+        let known = Api::ALL.map(Api::name).join(" or ");
+        return Err(Error::Settings(format!("{name} is no API; use {known}")));
+    };
     let (handle, size) = (
         argument(arguments, 2)?,
         argument::<u64>(arguments, 3)? as usize,

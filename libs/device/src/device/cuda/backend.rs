@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use super::{Context, Stream, memory};
 use crate::device::{
-    Backend, Buffer, ContextHandle, EventHandle, Fence, HostBytes, Queue, QueueHandle,
+    Backend, Buffer, CAT, ContextHandle, EventHandle, Fence, HostBytes, Queue, QueueHandle,
 };
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 impl Backend for Context {
     fn context(&self) -> ContextHandle {
@@ -18,10 +18,16 @@ impl Backend for Context {
     }
 
     fn allocate(self: Arc<Self>, size: usize) -> Result<Buffer> {
-        match self.exports {
-            true => memory::allocate_exportable(self, size),
-            false => memory::allocate_plain(self, size),
+        if self.exports {
+            match memory::allocate_exportable(self.clone(), size) {
+                // Some virtual GPUs and sandboxes claim to export, and then refuse.
+                Err(cause @ Error::Driver { .. }) => {
+                    gst::warning!(CAT, "a frame cannot be shared with OpenCL, as {cause}");
+                }
+                allocated => return allocated,
+            }
         }
+        memory::allocate_plain(self, size)
     }
 
     fn pin(self: Arc<Self>, size: usize) -> Result<HostBytes> {

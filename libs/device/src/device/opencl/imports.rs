@@ -1,6 +1,7 @@
 //! Buffers that show someone else's memory, and which kinds of that a driver takes.
 
 use std::ffi::{CStr, c_void};
+use std::os::fd::{AsRawFd, IntoRawFd};
 use std::ptr;
 
 use cl3::command_queue::{enqueue_write_buffer, finish};
@@ -83,7 +84,7 @@ pub unsafe fn import(context: &Context, source: ImportSource, size: usize) -> Re
     };
     let properties = [
         u64::from(handle_type),
-        fd as u64,
+        fd.as_raw_fd() as u64,
         CL_MEM_DEVICE_HANDLE_LIST_KHR,
         context.default_device() as u64,
         CL_MEM_DEVICE_HANDLE_LIST_END_KHR,
@@ -100,10 +101,11 @@ pub unsafe fn import(context: &Context, source: ImportSource, size: usize) -> Re
             ptr::null_mut(),
         )
     })?;
+    let _taken_by_the_driver = fd.into_raw_fd();
     Ok(Buffer {
         // The specification asks for a handover of CUDA's memory too. But only NVIDIA's driver
         // imports that, works on it in place, and leaks host memory at each such call.
-        external: matches!(source, ImportSource::DmaBuf(_)),
+        external: handle_type == CL_EXTERNAL_MEMORY_HANDLE_DMA_BUF_KHR,
         ..Mem(MemoryHandle::from_ptr(mem)).into_buffer()
     })
 }
