@@ -7,8 +7,12 @@ use gst_hw_meta::context::{DEVICE_CONTEXT, EXTERNAL_CONTEXT, External};
 use parking_lot::Mutex;
 
 use super::discovery::{announce, ask_neighbours, find_context, pipeline_set, set_in};
-use super::{Api, ContextHandle, Device, DeviceSet, Family, QueueHandle, cuda, gstcuda, opencl};
+use super::{
+    Api, CAT, ContextHandle, Device, DeviceSet, Family, QueueHandle, cuda, gstcuda, opencl,
+};
 use crate::error::{Error, Result};
+
+const UPSTREAM_USES_IT: &str = "upstream's CUDA elements use it";
 
 /// The `device` property, which every element has.
 pub fn device_property() -> glib::ParamSpec {
@@ -25,23 +29,25 @@ pub fn device_property() -> glib::ParamSpec {
 
 /// The device that `element`'s pipeline uses for `api`. Cheap enough for each frame once it is open.
 pub fn pipeline_device(element: &gst::Element, api: Api) -> Result<Arc<Device>> {
-    let open = || {
-        let set = set_in(&element.context(DEVICE_CONTEXT)?).ok()?;
-        let external = match element.context(EXTERNAL_CONTEXT) {
-            Some(context) => External::from_context(&context).ok()?,
-            None => External::default(),
-        };
-        let wanted = match api {
-            Api::Cuda => external.cuda.map(|handles| handles.context),
-            Api::OpenCl => external.opencl.map(|handles| handles.context),
-        };
-        let mut members = set
-            .families()
-            .into_iter()
-            .filter_map(|family| family.member(api));
-        members.find(|device| wanted.is_none_or(|context| device.backend.context().0 == context))
+    match open_device(element, api) {
+        Some(device) => Ok(device),
+        None => Binding::new(element, "")?.device(api, None),
+    }
+}
+
+fn open_device(element: &gst::Element, api: Api) -> Option<Arc<Device>> {
+    let set = set_in(&element.context(DEVICE_CONTEXT)?).ok()?;
+    let external = match element.context(EXTERNAL_CONTEXT) {
+        Some(context) => External::from_context(&context).ok()?,
+        None => External::default(),
     };
-    open().map_or_else(|| Binding::new(element, "")?.device(api, None), Ok)
+    let wanted = match api {
+        Api::Cuda => external.cuda.map(|handles| handles.context),
+        Api::OpenCl => external.opencl.map(|handles| handles.context),
+    };
+    let families = set.families();
+    let mut members = families.iter().filter_map(|family| family.member(api));
+    members.find(|device| wanted.is_none_or(|context| device.backend.context().0 == context))
 }
 
 /// A started element's view of the pipeline's devices. It keeps those that it has opened.
@@ -82,6 +88,11 @@ impl Binding {
         })
     }
 
+    /// The element's name, for the log.
+    pub fn name(&self) -> glib::GString {
+        self.element.upgrade().map(|e| e.name()).unwrap_or_default()
+    }
+
     /// Fails, with the cause and the cure, if [`Binding::device`] has nothing to open for `api`.
     pub fn require(&self, api: Api) -> Result<()> {
         let inventory = self.set.inventory();
@@ -94,13 +105,9 @@ impl Binding {
 
     /// The APIs that this element can use, best first.
     pub fn apis(&self) -> Result<Vec<Api>> {
-        let family = match self
-            .chosen
-            .clone()
-            .or(self.set.families().into_iter().next())
-        {
-            Some(family) => family,
-            None => self.set.family(self.set.inventory().best()?.identity),
+        let family = match (&self.chosen, self.set.families().first()) {
+            (Some(family), _) | (None, Some(family)) => family.clone(),
+            (None, None) => self.set.family(self.set.inventory().best()?.identity),
         };
         let mut apis = vec![Api::OpenCl, Api::Cuda];
         apis.retain(|&api| self.require(api).is_ok());
@@ -114,17 +121,16 @@ impl Binding {
     /// The device to use through `api`. Unless one was chosen, work follows the frames: `near` is
     /// the device that holds the frame in hand.
     pub fn device(&self, api: Api, near: Option<&Arc<Device>>) -> Result<Arc<Device>> {
-        let near = near.filter(|near| self.chosen.is_none() && near.family.supports(api));
-        let device = match near {
-            Some(near) => near.family.derive(api)?,
-            None => {
-                if let Some(device) = self.opened.lock().iter().find(|d| d.api() == api) {
-                    return Ok(device.clone());
-                }
-                self.open(api)?
-            }
-        };
-        Ok(self.keep(device))
+        if self.chosen.is_none()
+            && let Some(near) = near.filter(|near| near.family.supports(api))
+        {
+            return Ok(self.keep(near.family.derive(api)?, "it holds the frames"));
+        }
+        if let Some(device) = self.opened.lock().iter().find(|d| d.api() == api) {
+            return Ok(device.clone());
+        }
+        let (device, reason) = self.choose(api)?;
+        Ok(self.keep(device, reason))
     }
 
     /// The device on a context of upstream's CUDA library.
@@ -134,7 +140,7 @@ impl Binding {
         if let Some(device) = self.opened.lock().iter().find(is_same) {
             return Ok(device.clone());
         }
-        Ok(self.keep(adopt_upstream(&self.set, upstream)?))
+        Ok(self.keep(adopt_upstream(&self.set, upstream)?, UPSTREAM_USES_IT))
     }
 
     /// The context in which to hand frames from `near` to upstream's CUDA elements: theirs, or a
@@ -159,26 +165,22 @@ impl Binding {
         gstcuda::Context::from_gst_context(&context)
     }
 
-    fn open(&self, api: Api) -> Result<Arc<Device>> {
-        let upstream = (api == Api::Cuda).then(|| self.find_upstream_context());
-        if let Some(upstream) = upstream.flatten() {
+    /// The device for an element that has none yet, and the reason for it.
+    fn choose(&self, api: Api) -> Result<(Arc<Device>, &'static str)> {
+        if api == Api::Cuda
+            && let Some(upstream) = self.find_upstream_context()
+        {
             let device = adopt_upstream(&self.set, &upstream)?;
-            let identity = device.adapter.identity;
-            if self
-                .chosen
-                .as_ref()
-                .is_none_or(|f| f.identity() == identity)
-            {
-                return Ok(device);
+            let is_same = |family: &Arc<Family>| family.identity() == device.adapter.identity;
+            if self.chosen.as_ref().is_none_or(is_same) {
+                return Ok((device, UPSTREAM_USES_IT));
             }
         }
-        let mut in_use = self.set.families().into_iter();
-        if let Some(family) = self
-            .chosen
-            .clone()
-            .or_else(|| in_use.find(|f| f.supports(api)))
-        {
-            return family.derive(api);
+        if let Some(family) = &self.chosen {
+            return Ok((family.derive(api)?, "it was asked for"));
+        }
+        if let Some(family) = self.set.families().iter().find(|f| f.supports(api)) {
+            return Ok((family.derive(api)?, "the pipeline uses it"));
         }
         let best = &self.set.inventory().list(api)?[0];
         if best.is_cpu
@@ -192,12 +194,14 @@ impl Binding {
                      libnvidia-opencl.so.1 into /etc/OpenCL/vendors/nvidia.icd")
             );
         }
-        self.set.family(best.identity).derive(api)
+        let device = self.set.family(best.identity).derive(api)?;
+        Ok((device, "it is the best one present"))
     }
 
-    fn keep(&self, device: Arc<Device>) -> Arc<Device> {
+    fn keep(&self, device: Arc<Device>, reason: &str) -> Arc<Device> {
         let mut opened = self.opened.lock();
         if !opened.iter().any(|kept| Arc::ptr_eq(kept, &device)) {
+            gst::info!(CAT, "{} works on {device:?}, as {reason}", self.name());
             opened.push(device.clone());
         }
         device

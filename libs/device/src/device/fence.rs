@@ -71,13 +71,14 @@ impl Fence {
 
     /// Asks the driver only until it has given the outcome once.
     fn settle(&self, ask: impl FnOnce(&dyn Event) -> Option<Result<()>>) -> Option<Result<()>> {
-        match &*self.0 {
-            Inner::Poisoned(error) => Some(Err(error.clone())),
-            Inner::Enqueued { event, outcome } => outcome.get().cloned().or_else(|| {
-                let result = ask(&**event)?;
-                let settled = outcome.get_or_init(|| result.and(fault_point("enqueued work")));
-                Some(settled.clone())
-            }),
+        let (event, outcome) = match &*self.0 {
+            Inner::Poisoned(error) => return Some(Err(error.clone())),
+            Inner::Enqueued { event, outcome } => (event, outcome),
+        };
+        if outcome.get().is_none() {
+            let result = ask(&**event)?;
+            outcome.get_or_init(|| result.and(fault_point("enqueued work")));
         }
+        outcome.get().cloned()
     }
 }

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use gst_video::VideoFormat;
 
-use super::Frame;
 use super::host_copy::{self, Reader};
+use super::{CAT, Frame};
 use crate::device::{Address, Binding, Device, Extent, Queue, Rows};
 use crate::error::Result;
 use crate::memory::{Access, Layout, Plane, Pool, Residence, Route, Stats, Work};
@@ -15,11 +15,13 @@ pub struct Engine {
     binding: Arc<Binding>,
     stats: Arc<Stats>,
     pools: Vec<Arc<Pool>>,
-    lanes: Vec<Lane>,
+    queues: Vec<RouteQueue>,
+    /// The reasons for a route that are in the log.
+    explained: Vec<&'static str>,
 }
 
 /// A device has a queue for each route, so that uploads, kernels and downloads overlap.
-struct Lane {
+struct RouteQueue {
     device: Arc<Device>,
     route: Route,
     queue: Box<dyn Queue>,
@@ -38,7 +40,8 @@ impl Engine {
             binding,
             stats,
             pools: Vec::new(),
-            lanes: Vec::new(),
+            queues: Vec::new(),
+            explained: Vec::new(),
         }
     }
 
@@ -75,10 +78,16 @@ impl Engine {
         device: &Arc<Device>,
         alignment: usize,
     ) -> Result<Frame> {
-        if frame.is_aligned(alignment) && frame.block.buffer(device)?.is_some() {
+        let reason = if !frame.is_aligned(alignment) {
+            "by a copy, as their rows are not aligned for its kernels"
+        } else if frame.block.buffer(device)?.is_none() {
+            "by a copy, as its kernels cannot reach their memory"
+        } else {
+            self.explain(&frame, Some(device), "for its kernels, without a copy");
             let device = Some(device.clone());
             return Ok(Frame { device, ..frame });
-        }
+        };
+        self.explain(&frame, Some(device), reason);
         let copy = self.allocate_like(&frame, Residence::Device(device.clone()))?;
         self.copy(&frame, &copy)?;
         Ok(copy)
@@ -92,6 +101,15 @@ impl Engine {
             crop: frame.crop,
             ..new
         })
+    }
+
+    /// Logs how frames such as this one go to a device or to the host, once for each reason.
+    pub(super) fn explain(&mut self, frame: &Frame, to: Option<&Arc<Device>>, how: &'static str) {
+        if CAT.threshold() >= gst::DebugLevel::Info && !self.explained.contains(&how) {
+            let (element, from, to) = (self.binding.name(), place(frame.holder()), place(to));
+            gst::info!(CAT, "{element} takes frames from {from} to {to} {how}");
+            self.explained.push(how);
+        }
     }
 
     pub(super) fn allocate_in(
@@ -132,6 +150,7 @@ impl Engine {
             (Some(source), Some(target), _) => self.copy_on_host((from, source), (to, target)),
             (.., holder) => {
                 let residence = holder.map_or(Residence::Heap, |d| Residence::Pinned(d.clone()));
+                self.explain(from, holder, "through a staging frame on the host");
                 let staging = self.allocate_like(from, residence)?;
                 self.copy(from, &staging)?;
                 self.copy(&staging, to)
@@ -199,22 +218,27 @@ impl Engine {
     }
 
     fn work_on(&mut self, device: &Arc<Device>, route: Route) -> Result<Work<'_>> {
-        let is_wanted = |lane: &Lane| Arc::ptr_eq(&lane.device, device) && lane.route == route;
-        let index = match self.lanes.iter().position(is_wanted) {
+        let is_wanted = |own: &RouteQueue| Arc::ptr_eq(&own.device, device) && own.route == route;
+        let index = match self.queues.iter().position(is_wanted) {
             Some(index) => index,
             None => {
                 let (device, queue) = (device.clone(), device.queue()?);
-                self.lanes.push(Lane {
+                self.queues.push(RouteQueue {
                     device,
                     route,
                     queue,
                 });
-                self.lanes.len() - 1
+                self.queues.len() - 1
             }
         };
-        let lane = &mut self.lanes[index];
-        Ok(Work::new(&lane.device, &mut *lane.queue))
+        let RouteQueue { device, queue, .. } = &mut self.queues[index];
+        Ok(Work::new(device, &mut **queue))
     }
+}
+
+/// Where a frame is, in words.
+pub(super) fn place(device: Option<&Arc<Device>>) -> String {
+    device.map_or("system memory".into(), |d| d.adapter().to_string())
 }
 
 /// Devices read host memory only if it is pinned for them. They would read any, but slowly, and

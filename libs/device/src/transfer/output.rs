@@ -5,6 +5,7 @@ use std::sync::Arc;
 use gst::prelude::*;
 use gst_video::{VideoCropMeta, VideoInfo, VideoMeta};
 
+use super::engine::place;
 use super::input::Description;
 use super::{Engine, Frame, MemoryKind, caps};
 use crate::device::{Binding, Device, Fence};
@@ -166,23 +167,26 @@ impl Engine {
         }
 
         let device = output.device(self.binding(), frame.holder())?;
-        let is_shared = can_share(&frame, output, device.as_ref(), policy)?;
-        if !is_shared && policy.copying == Copying::Never {
-            let from = frame
-                .holder()
-                .map_or("system memory".into(), |d| d.adapter().to_string());
-            let to = device.map_or("system memory".into(), |d| d.adapter().to_string());
+        let copy_reason = why_copied(&frame, output, device.as_ref(), policy)?;
+        if let (Some(reason), Copying::Never) = (copy_reason, policy.copying) {
+            let (from, to) = (place(frame.holder()), place(device.as_ref()));
             return Err(Error::Settings(format!(
-                "this frame cannot go from {from} to {to} without a copy; remove direct from mode"
+                "this frame cannot go from {from} to {to} without a copy, but only {reason}; \
+                 remove direct from mode"
             )));
         }
+        self.explain(
+            &frame,
+            device.as_ref(),
+            copy_reason.unwrap_or("without a copy"),
+        );
         self.stats().count_frame();
         if output.kind == MemoryKind::UpstreamCuda {
             return self.deliver_upstream(&frame, &header, output);
         }
-        let frame = match is_shared {
-            true => Frame { device, ..frame },
-            false => self.copy_out(&frame, output, device, policy)?,
+        let frame = match copy_reason {
+            None => Frame { device, ..frame },
+            Some(_) => self.copy_out(&frame, output, device, policy)?,
         };
         self.attach(frame, header, output, policy)
     }
@@ -291,24 +295,32 @@ impl Engine {
     }
 }
 
-/// Whether downstream can have the frame's own bytes.
-fn can_share(
+/// `None` if downstream can have the frame's own bytes.
+fn why_copied(
     frame: &Frame,
     output: &Output,
     device: Option<&Arc<Device>>,
     policy: Policy,
-) -> Result<bool> {
+) -> Result<Option<&'static str>> {
     let crosses = frame.holder().is_some() != device.is_some() && !frame.block.is_dma_buf();
-    if output.kind == MemoryKind::UpstreamCuda
-        || (policy.write && !frame.exclusive)
-        || (policy.copying == Copying::Always && crosses)
-    {
-        return Ok(false);
-    }
-    if let Some(device) = device {
-        return Ok(frame.block.buffer(device)?.is_some());
-    }
-    let is_readable = output.takes_strides
-        || (frame.layout == Layout::of(&output.info)? && frame.block.size() >= output.info.size());
-    Ok(is_readable && (frame.block.host().is_some() || policy.copying == Copying::OnDemand))
+    let is_reachable = || match device {
+        Some(device) => frame.block.buffer(device).map(|buffer| buffer.is_some()),
+        None => Ok(frame.block.host().is_some() || policy.copying == Copying::OnDemand),
+    };
+    let has_default_layout = || -> Result<bool> {
+        Ok(frame.layout == Layout::of(&output.info)? && frame.block.size() >= output.info.size())
+    };
+    Ok(if output.kind == MemoryKind::UpstreamCuda {
+        Some("by a copy, as upstream's CUDA elements take only their own memory")
+    } else if policy.write && !frame.exclusive {
+        Some("by a copy, as downstream writes what others still read")
+    } else if policy.copying == Copying::Always && crosses {
+        Some("by a copy, as that is the element's job")
+    } else if !is_reachable()? {
+        Some("by a copy, as downstream cannot reach their memory")
+    } else if !output.takes_strides && !has_default_layout()? {
+        Some("by a copy, as downstream does not read their strides")
+    } else {
+        None
+    })
 }

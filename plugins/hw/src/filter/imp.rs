@@ -11,7 +11,7 @@ use gst_video::{VideoCropMeta, VideoMeta, VideoOverlayCompositionMeta};
 use parking_lot::Mutex;
 
 use super::running::Running;
-use super::stream::Negotiated;
+use super::state::Negotiated;
 use super::{OVERLAYS, Stage};
 use gst_hw_device::error::Result;
 use gst_hw_device::memory::Stats;
@@ -107,7 +107,7 @@ impl Filter {
         if let Some(device) = &first_device {
             self.stats.lock().set_device(device);
         }
-        running.stream.lock().negotiated = Some(Negotiated {
+        running.state.lock().negotiated = Some(Negotiated {
             input: info,
             output,
             first_device,
@@ -118,7 +118,7 @@ impl Filter {
     /// Most producers put the crop's size in the caps. For the others, we must renegotiate
     /// wherever the crop is applied.
     fn follow_crop_size(&self, running: &Running, buffer: &gst::Buffer) -> bool {
-        let size = running.stream.lock().unannounced_crop(self.stage(), buffer);
+        let size = running.state.lock().unannounced_crop(self.stage(), buffer);
         if std::mem::replace(&mut *self.crop_size.lock(), size) == size {
             return true;
         }

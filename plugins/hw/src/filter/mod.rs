@@ -5,7 +5,7 @@
 
 mod imp;
 mod running;
-mod stream;
+mod state;
 
 use gst::prelude::*;
 use gst::subclass::prelude::*;

@@ -1,11 +1,11 @@
-//! What a filter has from `start` to `stop`: its devices, its stream and its outlet.
+//! What a filter has from `start` to `stop`: its devices, its state and its outlet.
 
 use std::sync::Arc;
 
 use gst_base::prelude::*;
 use parking_lot::Mutex;
 
-use super::stream::{Negotiated, Stream};
+use super::state::{Negotiated, State};
 use super::{Filter, Stage};
 use crate::outlet::{Flow, FrameQueue, Pending};
 use gst_hw_device::error::{Error, Result};
@@ -16,7 +16,7 @@ use gst_hw_device::{Binding, Device};
 pub struct Running {
     pub outlet: FrameQueue,
     pub binding: Arc<Binding>,
-    pub stream: Mutex<Stream>,
+    pub state: Mutex<State>,
     pad: gst::Pad,
 }
 
@@ -38,7 +38,7 @@ impl Running {
         let pad = filter.src_pad().clone();
         Ok(Self {
             outlet: FrameQueue::start(filter, move |buffer| pad.push(buffer))?,
-            stream: Mutex::new(Stream::new(Engine::new(binding.clone(), stats))),
+            state: Mutex::new(State::new(Engine::new(binding.clone(), stats))),
             binding,
             pad: filter.src_pad().clone(),
         })
@@ -46,12 +46,12 @@ impl Running {
 
     /// Where upstream's pixels go first, once the caps are known.
     pub fn first_device(&self) -> Option<Arc<Device>> {
-        self.stream.lock().negotiated.as_ref()?.first_device.clone()
+        self.state.lock().negotiated.as_ref()?.first_device.clone()
     }
 
     /// Changes what downstream takes, once the caps are known.
     pub fn with_output(&self, change: impl FnOnce(&mut Output)) {
-        if let Some(Negotiated { output, .. }) = &mut self.stream.lock().negotiated {
+        if let Some(Negotiated { output, .. }) = &mut self.state.lock().negotiated {
             change(output);
         }
     }
@@ -67,13 +67,13 @@ impl Running {
         if self.outlet.has_failed() {
             return Err(gst::FlowError::Error);
         }
-        let enqueued = self.stream.lock().enqueue(stage, input, header);
+        let enqueued = self.state.lock().enqueue(stage, input, header);
         self.send(enqueued.transpose().ok_or(gst::FlowError::NotNegotiated)?)
     }
 
     /// Pushes the frames that `stage` has held back.
     pub fn drain(&self, stage: &dyn Stage) -> Flow {
-        let enqueued = self.stream.lock().drain(stage);
+        let enqueued = self.state.lock().drain(stage);
         match self.send(enqueued)? {
             Some(last) => self.pad.push(last),
             None => Ok(gst::FlowSuccess::Ok),

@@ -20,12 +20,12 @@ pub struct Negotiated {
 }
 
 /// What only the streaming thread uses.
-pub struct Stream {
+pub struct State {
     engine: Engine,
     pub negotiated: Option<Negotiated>,
 }
 
-impl Stream {
+impl State {
     pub fn new(engine: Engine) -> Self {
         Self {
             engine,
