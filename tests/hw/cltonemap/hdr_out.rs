@@ -80,7 +80,7 @@ fn every_route_matches_the_reference(device: &TestDevice) {
         let input = stripes(&gamut(VideoFormat::Y44410le, from), 4000);
         let mut buffer = input.0.to_buffer();
         let meta = HdrMeta {
-            reshaping: reshaping.map(|own| own.clone().into()),
+            reshaping: reshaping.map(|own| (*own).into()),
             ..HdrMeta::default()
         };
         meta.attach(buffer.make_mut());
