@@ -1,6 +1,7 @@
 //! What an application links to work with the gst-plugins-hw elements.
 
 mod api;
+pub mod batch;
 pub mod color;
 pub mod context;
 mod custom;

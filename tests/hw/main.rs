@@ -3,6 +3,7 @@
 mod application;
 mod bad_input;
 mod cldeinterlace;
+mod cltensor;
 mod cltonemap;
 mod color;
 mod devices;
@@ -26,6 +27,7 @@ fn main() -> std::process::ExitCode {
     application::add(&mut suite);
     foreign::add(&mut suite);
     bad_input::add(&mut suite);
+    cltensor::add(&mut suite);
     cltonemap::add(&mut suite);
     color::add(&mut suite);
     cldeinterlace::add(&mut suite);

@@ -25,4 +25,4 @@ pub use job::{Job, ToneSettings};
 pub use orientation::Orientation;
 pub use overlay::{Area, Overlay};
 pub use renderer::Renderer;
-pub use target::{Element, Target, Tensor};
+pub use target::{Element, Target, Tensor, clear};

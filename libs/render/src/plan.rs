@@ -55,10 +55,6 @@ impl Task {
         }
     }
 
-    pub fn target(&self) -> Image {
-        self.target.image
-    }
-
     fn resampler(&self, processor: &Processor) -> Result<Option<Resampler>> {
         let (source, place) = (&self.source, self.place);
         let size = [place.width, place.height];
@@ -83,7 +79,11 @@ impl Task {
         let chroma_grid = |image: &Image| (image.packings[1].half, image.chroma_origin);
         let interpolates =
             conversion.changes_light() || chroma_grid(picture) != chroma_grid(target);
-        let format = picture.format(processor, interpolates, place.x);
+        let format = picture.format(
+            processor,
+            interpolates,
+            place.x.is_multiple_of(processor.run()),
+        );
 
         let mut steps: Steps = vec![Box::new(steps::Read {
             format,
@@ -146,7 +146,7 @@ impl Plan {
             resampler.add_to(&mut listing);
         }
         if prepares {
-            listing.define("SOURCE", task.source.format(processor, true, 0));
+            listing.define("SOURCE", task.source.format(processor, true, true));
             listing.flag("MEASURES", task.measures);
             listing.define("MEASURING_GROUPS", tone::MEASURING_GROUPS);
             listing.flag("RESAMPLES", resampler.is_some());

@@ -14,8 +14,9 @@ use crate::overlay::{Canvas, Strips};
 use crate::plan::{Plan, Task};
 use crate::steps::Inputs;
 use crate::steps::reshape::DeviceCurves;
+use crate::target::Form;
 use crate::tone::{Choice, MEASURING_GROUPS, Tone};
-use crate::{Job, Target, is_readable};
+use crate::{Job, Target, Tensor, is_readable};
 
 /// Enough for a stream that goes back and forth, as between interlaced and progressive frames.
 const KEPT_PLANS: usize = 8;
@@ -54,6 +55,20 @@ impl Renderer {
         self.tone.forget_scene();
     }
 
+    /// Does the slow parts of drawing `frame` into any slot of an array of such tensors: the upload,
+    /// and building the program. Gives the frame to [render](Self::render).
+    pub fn get_ready(
+        &mut self,
+        engine: &mut Engine,
+        frame: Frame,
+        job: &Job,
+        tensor: &Tensor,
+    ) -> Result<Frame> {
+        let frame = engine.for_kernel(frame, &self.device, self.processor.alignment())?;
+        self.choose_plan(&frame, job, tensor.form(tensor.bytes())?)?;
+        Ok(frame)
+    }
+
     /// Starts drawing `frame`, from any memory, into `target`, which must be on the device. A job
     /// that is refused leaves the target's block as it was.
     pub fn render(
@@ -64,14 +79,7 @@ impl Renderer {
         target: &Target,
     ) -> Result<()> {
         let frame = engine.for_kernel(frame, &self.device, self.processor.alignment())?;
-        let source = source_image(&frame, job)?;
-        let place = place_in(&target.form.image, job)?;
-        let conversion = job.conversion();
-        let levels = job.meta.map(|meta| meta.levels).unwrap_or_default();
-        let choice = (conversion.tone_map)
-            .map(|map| Choice::new(map, &job.tone, [levels, job.stream_levels]));
-        let measures = choice.is_some_and(|choice| choice.stops.is_none());
-        self.choose_plan(Task::new(job, &source, place, target.form, measures), job)?;
+        let (source, choice) = self.choose_plan(&frame, job, target.form)?;
 
         let stats = engine.stats().clone();
         let mut work = engine.work(&self.device)?;
@@ -99,19 +107,32 @@ impl Renderer {
         work.finish().map(drop)
     }
 
-    /// Puts the plan for `task` last, and makes sure of the canvas that it needs.
-    fn choose_plan(&mut self, task: Task, job: &Job) -> Result<()> {
+    /// Puts the plan for a job last, and makes sure of the canvas that it needs. Gives the picture
+    /// to draw, and where its tone curve comes from.
+    fn choose_plan(
+        &mut self,
+        frame: &Frame,
+        job: &Job,
+        target: Form,
+    ) -> Result<(Image, Option<Choice>)> {
+        let (source, place) = (source_image(frame, job)?, place_in(&target.image, job)?);
+        let conversion = job.conversion();
+        let levels = job.meta.map(|meta| meta.levels).unwrap_or_default();
+        let choice = (conversion.tone_map)
+            .map(|map| Choice::new(map, &job.tone, [levels, job.stream_levels]));
+        let measures = choice.is_some_and(|choice| choice.stops.is_none());
+        let task = Task::new(job, &source, place, target, measures);
         match self.plans.iter().rposition(|plan| plan.task == task) {
             Some(index) => self.plans[index..].rotate_left(1),
             None => {
-                let plan = Plan::new(&self.processor, task, &job.conversion())?;
+                let plan = Plan::new(&self.processor, task, &conversion)?;
                 if self.plans.len() == KEPT_PLANS {
                     self.plans.remove(0);
                 }
                 self.plans.push(plan);
             }
         }
-        let target = task.target();
+        let target = target.image;
         let is_ready = self
             .canvas
             .as_ref()
@@ -119,7 +140,7 @@ impl Renderer {
         if job.overlays.is_some() && !is_ready {
             self.canvas = Some(Canvas::new(&self.processor, job.to, target)?);
         }
-        Ok(())
+        Ok((source, choice))
     }
 
     /// Enqueues all that comes before `draw`, and notes its results in `inputs`.

@@ -1,11 +1,15 @@
 //! A view to write into: a frame, or a slice of a larger allocation.
 
 use std::array::from_fn;
+use std::ops::Range;
 use std::sync::Arc;
 
+use cl3::command_queue::enqueue_fill_buffer;
+use gst_hw_device::Device;
 use gst_hw_device::error::{Error, Result};
-use gst_hw_device::memory::Block;
-use gst_hw_device::transfer::Frame;
+use gst_hw_device::memory::{Access, Block};
+use gst_hw_device::opencl::CommandQueue;
+use gst_hw_device::transfer::{Engine, Frame};
 use gst_hw_meta::MAX_DIMENSION;
 
 use crate::image::{Component, Image, Packing};
@@ -50,6 +54,8 @@ pub struct Tensor {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Form {
     pub image: Image,
+    /// Whether the target starts at a multiple of any vector's size.
+    pub is_aligned: bool,
     /// Whether a row's padding may be written, so that no store needs to stop short.
     pub is_padded: bool,
     /// For floats, the factor and the term that make them of each component's 8-bit codes.
@@ -59,7 +65,7 @@ pub(crate) struct Form {
 /// Every sample lies within the block.
 pub struct Target {
     pub(crate) block: Arc<Block>,
-    /// Where the image's offsets count from: a multiple of any vector's size.
+    /// Where the image's offsets count from.
     pub(crate) start: u64,
     pub(crate) form: Form,
 }
@@ -88,6 +94,7 @@ impl Target {
             start: 0,
             form: Form {
                 image,
+                is_aligned: true,
                 is_padded,
                 scaling: None,
             },
@@ -96,23 +103,43 @@ impl Target {
 
     /// The tensor that starts `offset` bytes into `block`. No byte around its elements is touched.
     pub fn tensor(block: &Arc<Block>, offset: usize, tensor: &Tensor) -> Result<Self> {
-        let (bytes, [channel, row, column]) = (tensor.element.bytes(), tensor.strides);
-        let [width, height] = tensor.size.map(|side| side as usize);
-        let is_interleaved = channel == bytes && column == 3 * bytes;
-        let is_sized = |side| (1..=MAX_DIMENSION).contains(&side);
-        let is_possible = tensor.size.into_iter().all(is_sized)
-            && (is_interleaved || column == bytes)
-            && channel.max(row) < i32::MAX as usize
-            && row >= width * column;
-        let end = || offset.saturating_add(2 * channel + (height - 1) * row + (width - 1) * column);
-        if !is_possible || end().saturating_add(bytes) > block.size() {
+        let form = tensor.form(offset)?;
+        if offset.saturating_add(tensor.bytes()) > block.size() {
             return Err(Error::Settings(format!(
                 "{tensor:?} at byte {offset} does not fit {} bytes",
                 block.size()
             )));
         }
+        Ok(Self {
+            block: block.clone(),
+            start: offset as u64,
+            form,
+        })
+    }
+}
 
-        let unaligned = offset % VECTOR_ALIGNMENT as usize;
+impl Tensor {
+    /// From its first byte to its last.
+    pub fn bytes(&self) -> usize {
+        let ([channel, row, column], [width, height]) = (self.strides, self.size);
+        2 * channel
+            + (height as usize - 1) * row
+            + (width as usize - 1) * column
+            + self.element.bytes()
+    }
+
+    /// Its form when it starts `offset` bytes into an allocation.
+    pub(crate) fn form(&self, offset: usize) -> Result<Form> {
+        let (bytes, [channel, row, column]) = (self.element.bytes(), self.strides);
+        let is_interleaved = channel == bytes && column == 3 * bytes;
+        let is_sized = |side| (1..=MAX_DIMENSION).contains(&side);
+        let is_possible = self.size.into_iter().all(is_sized)
+            && (is_interleaved || column == bytes)
+            && channel.max(row) < i32::MAX as usize
+            && row >= self.size[0] as usize * column;
+        if !is_possible {
+            return Err(Error::Settings(format!("{self:?} cannot be written")));
+        }
         let image = Image {
             packings: from_fn(|c| Packing {
                 plane: if is_interleaved { 0 } else { c as u32 },
@@ -122,9 +149,9 @@ impl Target {
                 half: [false; 2],
             }),
             components: from_fn(|c| Component {
-                offset: (unaligned + if is_interleaved { 0 } else { c * channel }) as u32,
+                offset: if is_interleaved { 0 } else { c * channel } as u32,
                 stride: row as i32,
-                size: tensor.size,
+                size: self.size,
             }),
             turned: false,
             chroma_origin: [0.0; 2],
@@ -132,16 +159,40 @@ impl Target {
             shift: 0,
             is_gray: false,
         };
-        let gain = tensor.std.map(|std| 1.0 / (255.0 * std));
-        let bias = from_fn(|c| -tensor.mean[c] / tensor.std[c]);
-        Ok(Self {
-            block: block.clone(),
-            start: (offset - unaligned) as u64,
-            form: Form {
-                image,
-                is_padded: false,
-                scaling: (tensor.element != Element::Uint8).then_some([gain, bias]),
-            },
+        let gain = self.std.map(|std| 1.0 / (255.0 * std));
+        let bias = from_fn(|c| -self.mean[c] / self.std[c]);
+        Ok(Form {
+            image,
+            is_aligned: offset.is_multiple_of(VECTOR_ALIGNMENT as usize),
+            is_padded: false,
+            scaling: (self.element != Element::Uint8).then_some([gain, bias]),
         })
     }
+}
+
+/// Starts setting these bytes of `block` to zero.
+pub fn clear(
+    engine: &mut Engine,
+    device: &Arc<Device>,
+    block: &Arc<Block>,
+    bytes: Range<usize>,
+) -> Result<()> {
+    let mut work = engine.work(device)?;
+    let buffer = work.buffer(block, Access::Write)?.as_ptr();
+    let queue: &mut CommandQueue = work.native_queue().expect("the device is OpenCL's");
+    // SAFETY: the driver copies the pattern, and refuses a range that leaves the buffer.
+    queue.enqueue("clEnqueueFillBuffer", |queue, count, events| unsafe {
+        let zero = std::ptr::from_ref(&0u8).cast();
+        enqueue_fill_buffer(
+            queue,
+            buffer,
+            zero,
+            1,
+            bytes.start,
+            bytes.len(),
+            count,
+            events,
+        )
+    })?;
+    work.finish().map(drop)
 }

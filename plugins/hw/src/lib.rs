@@ -3,6 +3,7 @@
 //! Each element has a folder. The work behind them is in the crates under `libs/`.
 
 mod cldeinterlace;
+mod cltensor;
 mod cltonemap;
 mod filter;
 mod hdrparse;
@@ -25,6 +26,7 @@ fn plugin_init(plugin: &gst::Plugin) -> Result<(), glib::BoolError> {
     hwmap::register(plugin)?;
     cltonemap::register(plugin)?;
     cldeinterlace::register(plugin)?;
+    cltensor::register(plugin)?;
     hwnvdec::register(plugin)?;
     hdrparse::register(plugin)?;
     Ok(())

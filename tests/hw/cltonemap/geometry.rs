@@ -6,7 +6,7 @@ use gst_hw_tests::rounds;
 use gst_video::prelude::*;
 use gst_video::{VideoBufferFlags, VideoCropMeta};
 
-use super::model::{Model, SITES, noise};
+use super::model::{Model, SITES, catmull_rom, noise};
 use super::*;
 
 pub fn add(suite: &mut Suite) {
@@ -144,24 +144,10 @@ fn scaling_moves_nothing_and_keeps_the_edges(device: &TestDevice) {
     }
 }
 
-/// Each input sample, the nearest one standing in beyond the edge, and its share of output `at`.
-fn catmull_rom(from: u32, to: u32, at: u32) -> Vec<(u32, f64)> {
+/// The shares that the `from` samples of an axis have in output `at` of `to`.
+fn shares(from: u32, to: u32, at: u32) -> Vec<(u32, f64)> {
     let ratio = f64::from(from) / f64::from(to);
-    let (centre, width) = ((f64::from(at) + 0.5) * ratio - 0.5, ratio.max(1.0));
-    let weight = |input: i32| {
-        let x = (f64::from(input) - centre).abs() / width;
-        let outer = -0.5 * (x - 1.0) * (2.0 - x).max(0.0).powi(2);
-        if x < 1.0 {
-            (1.0 - x) * (1.0 + x - 1.5 * x * x)
-        } else {
-            outer
-        }
-    };
-    let inputs = (centre - 2.0 * width) as i32 - 1..=(centre + 2.0 * width) as i32 + 1;
-    let sum: f64 = inputs.clone().map(weight).sum();
-    inputs
-        .map(|input| (input.clamp(0, from as i32 - 1) as u32, weight(input) / sum))
-        .collect()
+    catmull_rom((f64::from(at) + 0.5) * ratio - 0.5, ratio, 0..=from - 1)
 }
 
 fn scaling_is_catmull_rom_up_to_the_largest_sizes(device: &TestDevice) {
@@ -178,14 +164,14 @@ fn scaling_is_catmull_rom_up_to_the_largest_sizes(device: &TestDevice) {
         rig.ask_for(&format!("format=P010_10LE,width={},height={}", to.0, to.1));
         let output = rig.map(&input, "colorimetry=bt709");
         for (x, y) in grid(to.0, to.1) {
-            let columns = catmull_rom(from.0, to.0, x);
+            let columns = shares(from.0, to.0, x);
             let row = |y| {
                 columns
                     .iter()
                     .map(|&(x, share)| input.luma(x, y) * share)
                     .sum::<f64>()
             };
-            let rows = catmull_rom(from.1, to.1, y).into_iter();
+            let rows = shares(from.1, to.1, y).into_iter();
             let expected: f64 = rows.map(|(y, share)| row(y) * share).sum();
             let actual = output.luma(x, y);
             assert!(

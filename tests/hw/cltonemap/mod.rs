@@ -3,10 +3,10 @@
 mod accuracy;
 mod geometry;
 mod hdr_out;
-mod model;
+pub mod model;
 mod negotiation;
 mod overlays;
-mod placing;
+pub mod placing;
 mod scenes;
 
 use gst::prelude::*;

@@ -1,4 +1,6 @@
-//! The whole of a job that does not scale, sample by sample in `f64`.
+//! What the renderer should give, sample by sample in `f64`.
+
+use std::ops::RangeInclusive;
 
 use fastrand::Rng;
 
@@ -50,6 +52,27 @@ fn interpolated(
             |(y, down): (u32, f64)| columns.map(|(x, across)| input.at(c, x, y) * across * down);
         rows.map(row).as_flattened().iter().sum()
     })
+}
+
+/// Each input sample and its share of an output at `centre`, where outputs lie `spacing` apart.
+/// Beyond `inputs`, the nearest one stands in.
+pub fn catmull_rom(centre: f64, spacing: f64, inputs: RangeInclusive<u32>) -> Vec<(u32, f64)> {
+    let width = spacing.max(1.0);
+    let weight = |input: i32| {
+        let x = (f64::from(input) - centre).abs() / width;
+        let outer = -0.5 * (x - 1.0) * (2.0 - x).max(0.0).powi(2);
+        if x < 1.0 {
+            (1.0 - x) * (1.0 + x - 1.5 * x * x)
+        } else {
+            outer
+        }
+    };
+    let reach = (centre - 2.0 * width) as i32 - 1..=(centre + 2.0 * width) as i32 + 1;
+    let sum: f64 = reach.clone().map(weight).sum();
+    let nearest = |input: i32| (input.max(0) as u32).clamp(*inputs.start(), *inputs.end());
+    reach
+        .map(|input| (nearest(input), weight(input) / sum))
+        .collect()
 }
 
 /// A value of `video-direction`.

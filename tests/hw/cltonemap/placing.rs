@@ -59,7 +59,7 @@ fn every_direction_matches_the_reference(device: &TestDevice) {
     }
 }
 
-fn tagged(orientation: &str) -> gst::Event {
+pub fn tagged(orientation: &str) -> gst::Event {
     let mut tags = gst::TagList::new();
     tags.make_mut()
         .add::<ImageOrientation>(&orientation, gst::TagMergeMode::Replace);

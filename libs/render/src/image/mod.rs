@@ -185,9 +185,9 @@ impl Image {
         })
     }
 
-    /// The `Format` of `image.cl`. With `interpolates` false, chroma is taken as it is. `first` is
-    /// the image's column at which vectors start.
-    pub fn format(&self, processor: &Processor, interpolates: bool, first: u32) -> String {
+    /// The `Format` of `image.cl`. With `interpolates` false, chroma is taken as it is. `is_on_grid`
+    /// says that vectors are counted from the image's first column, and offsets from an aligned byte.
+    pub fn format(&self, processor: &Processor, interpolates: bool, is_on_grid: bool) -> String {
         let packings = self.packings.map(|p| {
             let [half_x, half_y] = p.half.map(u8::from);
             format!(
@@ -195,7 +195,7 @@ impl Image {
                 p.plane, p.bytes, p.pitch, p.at
             )
         });
-        let is_aligned = self.is_aligned() && first.is_multiple_of(processor.run());
+        let is_aligned = self.is_aligned() && is_on_grid;
         let widest_word = processor.widest_word(self.turned || is_aligned);
         let [x, y, step] = match interpolates {
             true => [-self.chroma_origin[0], -self.chroma_origin[1], 1.0].map(|n| n / 2.0 + 0.0),

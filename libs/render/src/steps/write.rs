@@ -13,7 +13,7 @@ pub struct Write {
 impl Write {
     pub fn new(processor: &Processor, form: Form, dither: bool) -> Self {
         Self {
-            format: form.image.format(processor, false, 0),
+            format: form.image.format(processor, false, form.is_aligned),
             form,
             dither,
         }

@@ -1,0 +1,182 @@
+//! The open batch, which the streams fill in turn, and the closed ones that wait for downstream.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use gst::prelude::*;
+use gst_hw_device::Device;
+use gst_hw_device::error::Result;
+use gst_hw_device::memory::Residence;
+use gst_hw_device::transfer::{Engine, Frame};
+use gst_hw_meta::batch::Slot;
+use gst_hw_render::Target;
+use parking_lot::{Condvar, Mutex, MutexGuard};
+
+use super::shape::Shape;
+use crate::outlet::{Flow, Outlet};
+
+/// The streams wait while this many batches and events do.
+const MAX_CLOSED: usize = 2;
+
+pub struct Batch {
+    pub shape: Shape,
+    pub memory: Frame,
+    /// Those that are filled.
+    pub slots: Vec<Slot>,
+    deadline: Option<Instant>,
+}
+
+pub enum Item {
+    Batch(Box<Batch>),
+    Event(gst::Event),
+}
+
+/// A frame that is ready to be drawn.
+pub struct Entry<'a> {
+    pub device: &'a Arc<Device>,
+    pub shape: Shape,
+    pub slot: Slot,
+    /// How long a batch that it opens may wait for more.
+    pub timeout: Option<Duration>,
+}
+
+pub struct Batcher {
+    pub outlet: Arc<Outlet>,
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+struct State {
+    /// Every slot is drawn through it, so that a batch's last fence covers them all.
+    engine: Engine,
+    open: Option<Box<Batch>>,
+    closed: VecDeque<Item>,
+    /// The pads that wait for room, in the order in which they came.
+    line: VecDeque<gst::Pad>,
+}
+
+impl Batcher {
+    pub fn new(engine: Engine, outlet: Arc<Outlet>) -> Self {
+        let state = State {
+            engine,
+            open: None,
+            closed: VecDeque::new(),
+            line: VecDeque::new(),
+        };
+        Self {
+            outlet,
+            state: Mutex::new(state),
+            changed: Condvar::new(),
+        }
+    }
+
+    /// Waits for the turn of `pad`, and has `draw` fill the next slot. If that fails, the slot stays free.
+    pub fn add(
+        &self,
+        pad: &gst::Pad,
+        entry: Entry,
+        draw: impl FnOnce(&mut Engine, &Target) -> Result<()>,
+    ) -> Result<Flow> {
+        let mut guard = self.state.lock();
+        if let Err(refusal) = self.wait_for_turn(&mut guard, pad) {
+            return Ok(Err(refusal));
+        }
+        let state = &mut *guard;
+        if state
+            .open
+            .as_ref()
+            .is_some_and(|open| open.shape != entry.shape)
+        {
+            self.close(state);
+        }
+        let open = match &mut state.open {
+            Some(open) => open,
+            none => none.insert(Box::new(Batch {
+                shape: entry.shape,
+                memory: (state.engine)
+                    .allocate_bytes(Residence::Device(entry.device.clone()), entry.shape.bytes())?,
+                slots: Vec::new(),
+                deadline: None,
+            })),
+        };
+        let (block, tensor) = (open.memory.block(), &entry.shape.slot);
+        draw(
+            &mut state.engine,
+            &Target::tensor(block, open.slots.len() * tensor.bytes(), tensor)?,
+        )?;
+        open.slots.push(entry.slot);
+
+        if open.slots.len() == open.shape.slots {
+            self.close(state);
+        } else if let (None, Some(timeout)) = (open.deadline, entry.timeout) {
+            open.deadline = Instant::now().checked_add(timeout);
+            self.outlet.wake();
+        }
+        Ok(Ok(gst::FlowSuccess::Ok))
+    }
+
+    /// When downstream is the slower side, this gives each stream one slot in turn.
+    fn wait_for_turn(&self, state: &mut MutexGuard<State>, pad: &gst::Pad) -> Flow {
+        let is_flushing = || pad.pad_flags().contains(gst::PadFlags::FLUSHING);
+        state.line.push_back(pad.clone());
+        while !is_flushing() && (state.line[0] != *pad || state.closed.len() >= MAX_CLOSED) {
+            self.changed.wait(state);
+        }
+        state.line.retain(|other| other != pad);
+        if !state.line.is_empty() {
+            self.changed.notify_all();
+        }
+        match is_flushing() {
+            true => Err(gst::FlowError::Flushing),
+            false => self.outlet.flow(),
+        }
+    }
+
+    /// Closes the open batch, and sends `event` after it.
+    pub fn send_after_batch(&self, event: gst::Event) {
+        let mut state = self.state.lock();
+        self.close(&mut state);
+        state.closed.push_back(Item::Event(event));
+        self.outlet.wake();
+    }
+
+    pub fn end_batch(&self) {
+        self.close(&mut self.state.lock());
+    }
+
+    fn close(&self, state: &mut State) {
+        let filled = state.open.take().filter(|open| !open.slots.is_empty());
+        state.closed.extend(filled.map(Item::Batch));
+        self.changed.notify_all();
+        self.outlet.wake();
+    }
+
+    /// What is to go downstream next. This waits for an open batch only if that has a deadline.
+    pub fn next(&self) -> Option<Item> {
+        let mut state = self.state.lock();
+        while state.closed.is_empty() {
+            let deadline = state.open.as_ref()?.deadline?;
+            if Instant::now() < deadline {
+                self.changed.wait_until(&mut state, deadline);
+            } else {
+                self.close(&mut state);
+            }
+        }
+        self.changed.notify_all();
+        state.closed.pop_front()
+    }
+
+    /// Lets a stream whose pad has begun to flush leave the line.
+    pub fn interrupt(&self) {
+        let _state = self.state.lock();
+        self.changed.notify_all();
+    }
+
+    /// Drops all that has not gone downstream.
+    pub fn clear(&self) {
+        let mut state = self.state.lock();
+        (state.open, state.closed) = Default::default();
+        self.changed.notify_all();
+    }
+}
