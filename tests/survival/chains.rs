@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use gst::prelude::*;
 use gst_hw_meta::Api;
-use gst_hw_tests::{Pipeline, TestDevice};
+use gst_hw_tests::{Picture, Pipeline, TestDevice};
 
 pub const HDR: &str = "video/x-raw,format=P010_10LE,colorimetry=bt2100-pq,framerate=30/1";
 
@@ -17,6 +17,8 @@ pub fn raw(device: &TestDevice) -> Vec<String> {
         format!("hwupload device={device} ! hwdownload"),
         format!("hwmap device={device} derive-device={api} mode=write ! hwmap ! video/x-raw"),
         format!("cltonemap device={device}"),
+        format!("cldeinterlace device={device} mode=interlaced"),
+        format!("cltensor device={device} batch-size=2 width=16 height=16"),
         format!("hwupload device={device} ! hwmap derive-device=opencl ! cltonemap ! hwdownload"),
     ]
 }
@@ -29,6 +31,11 @@ pub fn whole(device: &TestDevice, frames: u64) -> Vec<String> {
         .iter()
         .map(|chain| format!("{source} ! {chain}"))
         .collect();
+    chains.insert(0, format!(
+        "{source} ! hwupload device={} ! textoverlay text=Hello ! cltonemap video-direction=90r \
+         ! video/x-raw,width=64,height=64,pixel-aspect-ratio=1/1",
+        device.selector
+    ));
     if device.api == Api::Cuda {
         let groups = frames.div_ceil(CLIP_FRAMES);
         chains.push(format!("multifilesrc name=file loop=true num-buffers={groups} ! h264parse ! hdrparse ! hwnvdec ! cltonemap ! video/x-raw,format=I420"));
@@ -40,9 +47,24 @@ pub fn whole(device: &TestDevice, frames: u64) -> Vec<String> {
 pub fn longest(device: &TestDevice, frames: u64) -> String {
     let last = whole(device, frames).pop().unwrap();
     format!(
-        "{last} ! hwupload device={} ! hwmap derive-device=opencl ! hwdownload",
+        "{last} ! hwupload device={} ! hwmap derive-device=opencl ! hwdownload \
+         ! cldeinterlace mode=interlaced fields=top ! cltensor width=32",
         device.selector
     )
+}
+
+/// The pixels of a frame, or all of any other sample.
+pub fn contents(sample: &gst::Sample) -> Vec<u8> {
+    match sample
+        .caps()
+        .unwrap()
+        .structure(0)
+        .unwrap()
+        .has_name("video/x-raw")
+    {
+        true => Picture::of(sample).planes.concat().concat(),
+        false => sample.buffer().unwrap().map_readable().unwrap().to_vec(),
+    }
 }
 
 const CLIP_FRAMES: u64 = 4;

@@ -1,7 +1,7 @@
 //! Makes each driver call fail in turn.
 
 use gst::prelude::*;
-use gst_hw_tests::{Picture, Suite, TIMEOUT, TestDevice};
+use gst_hw_tests::{Suite, TIMEOUT, TestDevice};
 
 use crate::{chains, resources};
 
@@ -11,7 +11,7 @@ pub fn add(suite: &mut Suite) {
 
 struct Outcome {
     /// `None` for a frame that refuses to be read.
-    frames: Vec<Option<Picture>>,
+    frames: Vec<Option<Vec<u8>>>,
     our_errors: Vec<String>,
     any_error: bool,
 }
@@ -31,9 +31,9 @@ fn play(chain: &str, failing: Option<usize>) -> (Outcome, bool) {
     let first = first.unwrap_or_else(|| panic!("call {failing:?} hangs {chain}"));
     let samples = std::iter::from_fn(|| sink.try_pull_sample(gst::ClockTime::ZERO));
     let read = |sample: gst::Sample| {
-        // Only this map may be the one that fails: it keeps the pixels for those of `Picture`.
+        // Only this map may be the one that fails: it keeps the pixels for the next.
         let is_readable = sample.buffer().unwrap().map_readable().is_ok();
-        is_readable.then(|| Picture::of(&sample))
+        is_readable.then(|| chains::contents(&sample))
     };
     let frames = samples.map(read).collect();
     pipeline.set_auto_flush_bus(false);
@@ -66,7 +66,7 @@ fn play(chain: &str, failing: Option<usize>) -> (Outcome, bool) {
 }
 
 fn a_failed_driver_call_is_one_error_and_never_a_wrong_frame(device: &TestDevice) {
-    for chain in chains::whole(device, 2) {
+    for chain in chains::whole(device, 3) {
         let (
             Outcome {
                 frames: expected,

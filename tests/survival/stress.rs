@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use gst::prelude::*;
-use gst_hw_tests::{Picture, Pipeline, Suite, TIMEOUT, TestDevice, rounds};
+use gst_hw_tests::{Pipeline, Suite, TIMEOUT, TestDevice, rounds};
 
 use crate::chains::{self, HDR};
 
@@ -62,7 +62,7 @@ pub fn survive(pipeline: Pipeline, chain: &str, seed: u64) {
         drop(pipeline);
         assert!(
             kept.iter()
-                .all(|(sample, picture)| Picture::of(sample) == *picture),
+                .all(|(sample, picture)| chains::contents(sample) == *picture),
             "a kept frame changed"
         );
     });
@@ -99,7 +99,7 @@ fn step(
     pipeline: &Pipeline,
     choice: u8,
     rng: &mut Rng,
-    kept: &mut Vec<(gst::Sample, Picture)>,
+    kept: &mut Vec<(gst::Sample, Vec<u8>)>,
     ends_early: &AtomicBool,
 ) {
     use gst::State::{Null, Paused, Playing, Ready};
@@ -150,10 +150,12 @@ fn step(
             {
                 // A flush can cost appsink the caps that it had queued.
                 let fields = sample.caps().and_then(|caps| caps.structure(0));
-                if fields.is_none_or(|fields| fields.name() != "video/x-raw") {
+                if fields.is_none_or(|fields| {
+                    !["video/x-raw", "other/tensors"].contains(&fields.name().as_str())
+                }) {
                     continue;
                 }
-                let picture = Picture::of(&sample);
+                let picture = chains::contents(&sample);
                 // In 1.22, appsink cannot restart while its own sample is held.
                 kept.push((sample.copy(), picture));
             }

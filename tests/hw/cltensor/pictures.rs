@@ -224,7 +224,12 @@ fn hdr_is_tone_mapped_whatever_came_before(device: &TestDevice) {
     );
     let slots: Vec<_> = bytes.chunks(alone.len()).collect();
     assert!(slots[0] == slots[3] && slots[0] != slots[1]);
-    assert!(slots[0].iter().zip(&alone).all(|(a, b)| a.abs_diff(*b) <= 1));
+    assert!(
+        slots[0]
+            .iter()
+            .zip(&alone)
+            .all(|(a, b)| a.abs_diff(*b) <= 1)
+    );
 }
 
 fn an_open_side_follows_the_first_picture(device: &TestDevice) {

@@ -71,8 +71,22 @@ impl Batcher {
         }
     }
 
-    /// Waits for the turn of `pad`, and has `draw` fill the next slot. If that fails, the slot stays free.
+    /// Waits for the turn of `pad`, and has `draw` fill the next slot. A failure here is the
+    /// device's, and ends every stream.
     pub fn add(
+        &self,
+        pad: &gst::Pad,
+        entry: Entry,
+        draw: impl FnOnce(&mut Engine, &Target) -> Result<()>,
+    ) -> Flow {
+        self.try_add(pad, entry, draw).unwrap_or_else(|error| {
+            self.outlet.fail(error);
+            self.clear();
+            Err(gst::FlowError::Error)
+        })
+    }
+
+    fn try_add(
         &self,
         pad: &gst::Pad,
         entry: Entry,

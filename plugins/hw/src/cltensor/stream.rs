@@ -145,7 +145,7 @@ impl Stream {
         // Giving up upstream's own memory waits for the kernel, so the last reference stays here.
         let draw =
             |engine: &mut Engine, target: &_| renderer.render(engine, frame.clone(), &job, target);
-        running.batcher.add(pad, entry, draw)
+        Ok(running.batcher.add(pad, entry, draw))
     }
 }
 
