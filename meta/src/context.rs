@@ -6,6 +6,14 @@ pub const DEVICE_CONTEXT: &str = "gst.hw.device";
 /// Carries an application's own handles. See [`External`].
 pub const EXTERNAL_CONTEXT: &str = "gst.hw.external";
 
+/// A new [`DEVICE_CONTEXT`], to set on pipelines before they start. The devices that they open then
+/// stay open, with their idle decoders, compiled programs and spare memory, until the context and its
+/// last pipeline and frame are gone. `None` until the `hw` plugin is loaded.
+pub fn lasting_devices() -> Option<gst::Context> {
+    use gst::prelude::*;
+    gst::Allocator::find(Some(crate::frame::ALLOCATOR))?.emit_by_name("lasting-devices", &[])
+}
+
 /// An application's own contexts, on which the elements then work.
 ///
 /// Set [`External::to_context`] on the pipeline before it starts, or on an element that posts

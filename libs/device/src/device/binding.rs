@@ -78,6 +78,7 @@ impl Binding {
         if let Some(named) = &named {
             opened.retain(|device| device.family.identity() == named.identity());
         }
+        opened.iter().for_each(|device| set.note_use(device));
         let external = opened.first();
         Ok(Self {
             element: element.downgrade(),
@@ -203,6 +204,7 @@ impl Binding {
         if !opened.iter().any(|kept| Arc::ptr_eq(kept, &device)) {
             gst::info!(CAT, "{} works on {device:?}, as {reason}", self.name());
             opened.push(device.clone());
+            self.set.note_use(&device);
         }
         device
     }

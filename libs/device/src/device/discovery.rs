@@ -65,6 +65,17 @@ pub fn set_in(context: &gst::Context) -> Result<DeviceSet> {
     })
 }
 
+/// A context for an application to set on its pipelines. It keeps their devices open while it lives.
+pub fn lasting_context() -> gst::Context {
+    context_of(DeviceSet::lasting())
+}
+
+fn context_of(set: DeviceSet) -> gst::Context {
+    let mut context = gst::Context::new(DEVICE_CONTEXT, true);
+    context.make_mut().structure_mut().set(SET_FIELD, set);
+    context
+}
+
 /// Elements that start at the same moment all get here; the first one's set is everyone's.
 fn create_set(element: &gst::Element) -> gst::Context {
     let parent = |e: &gst::Element| e.parent().and_downcast::<gst::Element>();
@@ -77,9 +88,7 @@ fn create_set(element: &gst::Element) -> gst::Context {
         element.set_context(&context);
         return context;
     }
-    let mut context = gst::Context::new(DEVICE_CONTEXT, true);
-    let fields = context.make_mut().structure_mut();
-    fields.set(SET_FIELD, DeviceSet::default());
+    let context = context_of(DeviceSet::default());
     top.set_context(&context);
     drop(guard);
 

@@ -1,7 +1,8 @@
 //! Families of devices, and the set of families that a pipeline shares.
 //!
 //! Strong references run one way only: from a device to its family. A set holds its families
-//! weakly and a family its members, so each lives exactly as long as its last user.
+//! weakly and a family its members, so each lives exactly as long as its last user. An
+//! application can make itself one, with a lasting set.
 
 use std::any::Any;
 use std::sync::{Arc, Weak};
@@ -85,9 +86,28 @@ impl Family {
 pub struct DeviceSet {
     inventory: Arc<Inventory>,
     families: Arc<Mutex<Vec<Weak<Family>>>>,
+    /// In a lasting set, every device that its elements have used.
+    held: Option<Arc<Mutex<Vec<Arc<Device>>>>>,
 }
 
 impl DeviceSet {
+    /// A set that keeps its devices open between pipelines.
+    pub(super) fn lasting() -> Self {
+        Self {
+            held: Some(Arc::default()),
+            ..Self::default()
+        }
+    }
+
+    /// Says that an element uses `device`.
+    pub(super) fn note_use(&self, device: &Arc<Device>) {
+        if let Some(mut held) = self.held.as_deref().map(Mutex::lock)
+            && !held.iter().any(|held| Arc::ptr_eq(held, device))
+        {
+            held.push(device.clone());
+        }
+    }
+
     pub(super) fn inventory(&self) -> &Inventory {
         &self.inventory
     }

@@ -10,6 +10,7 @@ mod fence;
 pub mod gstcuda;
 mod handle;
 pub mod opencl;
+mod spares;
 #[cfg(test)]
 pub(crate) mod stand_in;
 
@@ -24,12 +25,13 @@ pub use backend::{
     Address, Backend, Buffer, Extent, HostBytes, Import, ImportSource, Owner, Queue, Rows,
 };
 pub use binding::{Binding, device_property, pipeline_device};
-pub use discovery::answer_context_query;
+pub use discovery::{answer_context_query, lasting_context};
 pub use family::{DeviceSet, Family};
 pub use fence::{Event, Fence};
 pub use gst_hw_meta::Api;
 pub use handle::{AdapterHandle, ContextHandle, EventHandle, MemoryHandle, QueueHandle};
 
+use self::spares::Spares;
 use crate::error::Result;
 
 static CAT: LazyLock<gst::DebugCategory> = LazyLock::new(|| {
@@ -146,6 +148,17 @@ impl Device {
 
     pub fn pin(&self, size: usize) -> Result<HostBytes> {
         self.backend.clone().pin(size)
+    }
+
+    /// As [`Device::allocate`], but the memory serves another frame once it is dropped, also in a
+    /// later pipeline. So no work on it may be left by then.
+    pub fn allocate_frame(&self, size: usize) -> Result<Buffer> {
+        (self.kept::<Spares<Buffer>>()).buffer(size, || self.allocate(size))
+    }
+
+    /// The same for [`Device::pin`].
+    pub fn pin_frame(&self, size: usize) -> Result<HostBytes> {
+        (self.kept::<Spares<HostBytes>>()).bytes(size, || self.pin(size))
     }
 
     /// The queue for work that no element owns, such as a CPU map. Everyone shares it, so nothing

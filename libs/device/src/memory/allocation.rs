@@ -50,14 +50,14 @@ impl Allocation {
             return Self::on_heap(size);
         }
         if let Some(exporter) = exporter_for(device) {
-            let shared = Self::of_buffer(&exporter, exporter.allocate(size)?, size);
+            let shared = Self::of_buffer(&exporter, exporter.allocate_frame(size)?, size);
             if shared.buffer(device)?.is_some() {
                 return Ok(shared);
             }
         }
         Ok(Self {
             is_stopgap: device.backend().imports(Import::Exported) && !can_share_now(device),
-            ..Self::of_buffer(device, device.allocate(size)?, size)
+            ..Self::of_buffer(device, device.allocate_frame(size)?, size)
         })
     }
 
@@ -79,7 +79,7 @@ impl Allocation {
         match device.backend().imports(Import::Host) {
             true => Self::on_heap(size),
             false => Ok(Self::of_host(
-                device.pin(size)?,
+                device.pin_frame(size)?,
                 size,
                 Some(device.clone()),
                 None,
@@ -183,7 +183,7 @@ impl Allocation {
                 if let Some(shadow) = shadow.get() {
                     return Ok(shadow.as_ptr());
                 }
-                let pinned = device.pin(self.size)?;
+                let pinned = device.pin_frame(self.size)?;
                 Ok(shadow.get_or_init(|| pinned).as_ptr())
             }
         }

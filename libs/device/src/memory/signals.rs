@@ -7,7 +7,8 @@ use gst::prelude::*;
 
 use super::{Access, Allocation, Block, CAT, View};
 use crate::device::{
-    Api, Buffer, Device, EventHandle, Fence, MemoryHandle, QueueHandle, pipeline_device,
+    Api, Buffer, Device, EventHandle, Fence, MemoryHandle, QueueHandle, lasting_context,
+    pipeline_device,
 };
 use crate::error::{Error, Result};
 
@@ -51,6 +52,7 @@ pub fn all() -> Vec<Signal> {
             Ok(())
         }),
         getter("wrap", &lent, wrap),
+        getter("lasting-devices", &[], |_| Ok(lasting_context())),
     ]
 }
 
