@@ -137,7 +137,8 @@ impl Pipeline {
             self.get::<gst_app::AppSink>(sink),
             gst::ClockTime::from_mseconds(50),
         );
-        for _ in 0..TIMEOUT.mseconds() / step.mseconds() {
+        let start = std::time::Instant::now();
+        while start.elapsed() < TIMEOUT.into() {
             let sample = sink.try_pull_sample(step);
             if sample.is_some() {
                 return sample;
