@@ -1,4 +1,4 @@
-//! The headers that `hwnvdec` reads to split a stream.
+//! Every codec's headers, with their colour descriptions, and the choice of the pictures to decode.
 
 #![no_main]
 

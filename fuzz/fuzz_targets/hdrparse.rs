@@ -1,4 +1,4 @@
-//! All that `hdrparse` reads: NAL units, OBUs, SEI messages, HDR10+ and Dolby Vision.
+//! The HDR metadata that `hdrparse` reads: NAL units, OBUs, SEI messages, HDR10+ and Dolby Vision.
 
 #![no_main]
 

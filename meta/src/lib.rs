@@ -8,6 +8,7 @@ mod custom;
 pub mod frame;
 pub mod hdr;
 pub mod mb_info;
+pub mod unwanted;
 
 pub use api::Api;
 

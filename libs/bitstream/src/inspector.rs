@@ -5,7 +5,6 @@ use gst_video::{VideoColorMatrix, VideoColorRange, VideoColorimetry};
 
 use crate::color::{self, Color};
 use crate::hdr::{Damage, Extractor};
-use crate::nal::Framing;
 use crate::units::{Codec, Malformed, Reader, Unit};
 
 /// Follows one stream, buffer by buffer in decoding order.
@@ -34,12 +33,7 @@ impl Inspector {
             Some(previous) => (previous.reader, previous.hdr),
             None => (Reader::new(codec), None),
         };
-        let codec_data = fields.get::<gst::Buffer>("codec_data").unwrap_or_default();
-        let codec_data = codec_data.map_readable();
-        reader.configure(
-            Framing::from_caps(fields),
-            codec_data.as_deref().unwrap_or_default(),
-        );
+        reader.set_caps(fields);
         Some(Self {
             codec,
             reader,
@@ -53,6 +47,9 @@ impl Inspector {
         let data = buffer.map_readable();
         let data = data.as_deref().unwrap_or_default();
         let unit = self.reader.read(data);
+        if unit.as_ref().is_ok_and(|unit| unit.follows_jump(buffer)) {
+            self.flush();
+        }
         let hdr = self.hdr.as_mut().map(|hdr| hdr.extract(data, buffer.pts()));
         let hdr = hdr.unwrap_or_default();
         Inspection {

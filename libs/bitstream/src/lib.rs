@@ -6,6 +6,7 @@ pub mod hdr;
 mod inspector;
 pub mod nal;
 pub mod obu;
+pub mod prune;
 pub mod units;
 
 pub use inspector::{Inspection, Inspector};

@@ -5,6 +5,7 @@
 mod cldeinterlace;
 mod cltensor;
 mod cltonemap;
+mod dropunwanted;
 mod filter;
 mod hdrparse;
 mod hwdownload;
@@ -29,6 +30,7 @@ fn plugin_init(plugin: &gst::Plugin) -> Result<(), glib::BoolError> {
     cltensor::register(plugin)?;
     hwnvdec::register(plugin)?;
     hdrparse::register(plugin)?;
+    dropunwanted::register(plugin)?;
     Ok(())
 }
 

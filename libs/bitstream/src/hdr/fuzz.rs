@@ -3,7 +3,7 @@
 use super::{Extractor, Syntax, dolby, rpu};
 use crate::nal::Framing;
 
-/// All that `hdrparse` does with a stream: the first byte picks the syntax, and the rest is read
+/// Finds the HDR metadata of a stream: the first byte picks the syntax, and the rest is read
 /// as two frames.
 pub fn stream(data: &[u8]) {
     let Some((&choice, data)) = data.split_first() else {

@@ -191,6 +191,19 @@ pub struct Unit {
 }
 
 impl Unit {
+    /// Stands for a buffer that cannot be read. For all we know, others refer to its picture.
+    pub fn unreadable() -> Self {
+        Self {
+            role: Role::Trailing,
+            ..Self::default()
+        }
+    }
+
+    /// Whether the stream has jumped to this unit, which came in `buffer`, and goes on from it.
+    pub fn follows_jump(&self, buffer: &gst::BufferRef) -> bool {
+        self.role.is_start() && buffer.flags().contains(gst::BufferFlags::DISCONT)
+    }
+
     /// `data`, cut into one part for each picture.
     pub fn pictures(&self) -> impl Iterator<Item = &[u8]> {
         let starts = self.picture_starts.iter().copied();
@@ -246,6 +259,15 @@ impl Reader {
             Codec::Mpeg4 => Box::new(mpeg::Mpeg4::default()),
             Codec::Jpeg => Box::new(jpeg::Jpeg),
         })
+    }
+
+    pub fn set_caps(&mut self, caps: &gst::StructureRef) {
+        let codec_data = caps.get::<gst::Buffer>("codec_data").unwrap_or_default();
+        let codec_data = codec_data.map_readable();
+        self.configure(
+            Framing::from_caps(caps),
+            codec_data.as_deref().unwrap_or_default(),
+        );
     }
 
     /// Takes in what new caps say. Only H.264 and HEVC have a `framing`. Damaged `codec_data`

@@ -19,15 +19,6 @@ static CAT: LazyLock<gst::DebugCategory> = LazyLock::new(|| {
     )
 });
 
-/// The pads name video rather than anything, so that `parsebin ! hdrparse` never picks the audio.
-const CAPS: &str = "video/x-h265, alignment=au; video/x-av1; video/x-raw(ANY); video/x-h264; \
-    video/x-h266; video/x-h263; video/x-h261; video/x-vp9; video/x-vp8; video/x-vp6; \
-    video/x-vp6-flash; video/x-vp6-alpha; video/x-flash-video; video/mpeg; video/x-divx; \
-    video/x-xvid; video/x-msmpeg; video/x-wmv; video/x-theora; video/x-prores; video/x-dnxhd; \
-    video/x-cineform; video/x-dv; video/x-ffv; video/x-huffyuv; video/x-dirac; video/x-svq; \
-    video/x-cinepak; video/x-indeo; video/x-pn-realvideo; video/x-rle; video/x-bayer; \
-    image/jpeg; image/png; image/gif; image/webp; image/x-jpc; image/x-j2c; image/jp2";
-
 struct State {
     inspector: Inspector,
     input_caps: gst::Caps,
@@ -191,7 +182,7 @@ impl ElementImpl for HdrParse {
 
     fn pad_templates() -> &'static [gst::PadTemplate] {
         static TEMPLATES: LazyLock<[gst::PadTemplate; 2]> =
-            LazyLock::new(|| passing::pad_templates(CAPS));
+            LazyLock::new(|| passing::pad_templates(passing::VIDEO_CAPS));
         &*TEMPLATES
     }
 
