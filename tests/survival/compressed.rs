@@ -11,6 +11,7 @@ use crate::stress::{SINK, survive};
 pub fn add(suite: &mut Suite) {
     suite.on_each(Api::Cuda, no_sequence_of_steps_upsets_hwnvdec);
     suite.test(no_sequence_of_steps_upsets_hdrparse);
+    suite.test(no_sequence_of_steps_upsets_dropunwanted);
 }
 
 const HEVC: &str = "video/x-h265,stream-format=byte-stream,alignment=au";
@@ -41,7 +42,13 @@ fn feeding(chain: &str) -> Pipeline {
     let sought = position.clone();
     let callbacks = gst_app::AppSrcCallbacks::builder()
         .need_data(move |source, _| {
-            let mut buffer = buffers[position.fetch_add(1, Relaxed) % buffers.len()].copy();
+            let at = position.fetch_add(1, Relaxed);
+            let mut buffer = buffers[at % buffers.len()].copy();
+            // In some stretches few frames are wanted, and each keyframe follows a jump.
+            if at % 100 > 50 && at % 13 != 0 {
+                let flags = gst::BufferFlags::DECODE_ONLY | gst::BufferFlags::DISCONT;
+                buffer.make_mut().set_flags(flags);
+            }
             buffer.make_mut().set_pts(None);
             buffer.make_mut().set_dts(None);
             // It is refused while the source flushes.
@@ -63,6 +70,10 @@ fn feeding(chain: &str) -> Pipeline {
 fn no_sequence_of_steps_upsets_hwnvdec(device: &TestDevice) {
     let chain = format!("hwnvdec device={} min-engines=2", device.selector);
     survive(feeding(&chain), &chain, 0);
+}
+
+fn no_sequence_of_steps_upsets_dropunwanted() {
+    survive(feeding("dropunwanted"), "dropunwanted", 2);
 }
 
 fn no_sequence_of_steps_upsets_hdrparse() {

@@ -6,6 +6,7 @@ mod faults;
 mod neighbours;
 mod resources;
 mod sharing;
+mod short_files;
 mod stress;
 
 fn main() -> std::process::ExitCode {
@@ -24,5 +25,6 @@ fn main() -> std::process::ExitCode {
     neighbours::add(&mut suite);
     sharing::add(&mut suite);
     resources::add(&mut suite);
+    short_files::add(&mut suite);
     suite.run_in_turn()
 }

@@ -14,7 +14,7 @@ pub fn add(suite: &mut Suite) {
 }
 
 /// GStreamer's pool threads let go of a stopped pipeline's objects a moment after it has stopped.
-fn let_threads_settle() {
+pub fn let_threads_settle() {
     std::thread::sleep(std::time::Duration::from_millis(300));
 }
 
@@ -46,7 +46,7 @@ pub fn assert_no_leak(case: &str, work: impl FnOnce()) {
 }
 
 /// Allocators keep a little, and GLib's thread pool a few threads.
-fn assert_flat(before: Usage, after: Usage, chain: &str) {
+pub fn assert_flat(before: Usage, after: Usage, chain: &str) {
     let is_flat = after.resident_mib <= before.resident_mib + 8
         && after.gpu_mib <= before.gpu_mib + 16
         && after.threads <= before.threads + 2

@@ -6,8 +6,8 @@ use gst::prelude::*;
 use gst_hw_tests::Pipeline;
 
 use super::clips::{generated, real};
-use super::frames::info;
-use super::{Decoding, decoding, reading, samples};
+use super::frames::{Frame, info, reference};
+use super::{Decoding, decoding, parsed, reading, replaying, samples};
 
 const AUTOPLUGGERS: [&str; 3] = ["decodebin", "decodebin3", "playbin"];
 
@@ -19,6 +19,7 @@ pub fn add(suite: &mut Decoding) {
     suite.on_gpu(frames_stay_on_the_gpu_behind_an_autoplugger);
     suite.on_gpu(autopluggers_fall_through_on_a_size_or_profile_that_the_gpu_lacks);
     suite.on_real_clips(real_clips_that_the_gpu_may_lack_still_play);
+    suite.on_gpu(raw_mjpeg_is_told_of_jpegparse_and_a_webcams_needs_none);
     suite.on_gpu(naming_it_for_a_stream_that_the_gpu_lacks_says_why);
 }
 
@@ -141,6 +142,41 @@ fn real_clips_that_the_gpu_may_lack_still_play() {
                 "{autoplugger}, {name}"
             );
         }
+    }
+}
+
+fn raw_mjpeg_is_told_of_jpegparse_and_a_webcams_needs_none() {
+    let clip = generated("webcam.mjpeg");
+    let error = reading(&clip, "parsebin ! hwnvdec ! fakesink")
+        .run()
+        .unwrap_err();
+    assert!(error.contains("put jpegparse first"), "{error}");
+
+    // Webcams leave out the Huffman tables, which are the standard's.
+    let without_tables = |buffer: gst::Buffer| {
+        let mut image = buffer.map_readable().unwrap().to_vec();
+        let at = image
+            .windows(2)
+            .position(|marker| marker == [0xff, 0xc4])
+            .unwrap();
+        image.drain(at..at + 2 + usize::from(u16::from_be_bytes([image[at + 2], image[at + 3]])));
+        gst::Buffer::from_slice(image)
+    };
+    let images: Vec<_> = parsed(&clip, "jpegparse")
+        .1
+        .into_iter()
+        .map(without_tables)
+        .collect();
+    let caps = "image/jpeg,width=320,height=180,framerate=25/1"
+        .parse()
+        .unwrap();
+    let (found, expected) = (
+        samples(&replaying(&caps, &images, "")).collect::<Vec<_>>(),
+        reference(&clip),
+    );
+    assert_eq!(found.len(), expected.len());
+    for (found, expected) in found.iter().zip(&expected) {
+        assert!(Frame::of(found).psnr(expected) > 45.0);
     }
 }
 

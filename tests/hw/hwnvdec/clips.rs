@@ -162,6 +162,30 @@ const RECIPES: &[(&str, &str, &str, &str)] = &[
         "",
     ),
     (
+        "grain.av1.mkv",
+        SMALL,
+        "-c:v libaom-av1 -cpu-used 8 -g 48",
+        " -aom-params film-grain-test=1",
+    ),
+    (
+        "layered.av1.mkv",
+        SHORT,
+        "-c:v libsvtav1 -preset 10 -g 24",
+        " -svtav1-params film-grain=10",
+    ),
+    (
+        "tall.h264.mp4",
+        "testsrc2=s=180x320:r=25:d=1",
+        X264,
+        " -refs 8",
+    ),
+    (
+        "webcam.mjpeg",
+        "gradients=s=320x180:r=25:d=1",
+        "-c:v mjpeg -q:v 3 -pix_fmt yuvj422p -huffman default",
+        "",
+    ),
+    (
         "open.mpeg2.ts",
         SMALL,
         "-c:v mpeg2video -q:v 4 -g 18 -bf 2",
@@ -225,6 +249,7 @@ pub fn generated(name: &str) -> PathBuf {
     let unfinished = scratch.path().join(name);
     match name {
         "scaled.vp9.webm" => encode_with_reference_scaling(&unfinished),
+        "growing.av1.mkv" => encode_with_small_keyframes(&unfinished),
         _ => encode(name, scratch.path()),
     }
     if name == "once.h265" {
@@ -246,6 +271,7 @@ fn encode(name: &str, folder: &Path) {
         let status = Command::new("ffmpeg")
             .args(["-v", "error", "-nostdin", "-y", "-f", "lavfi", "-i", source])
             .args(format!("{encoder}{more} {pass} {name}").split_whitespace())
+            .env("SVT_LOG", "1")
             .current_dir(folder)
             .status();
         assert!(
@@ -274,6 +300,16 @@ fn encode_with_reference_scaling(clip: &Path) {
         }
         gst::PadProbeReturn::Ok
     });
+    pipeline.run().unwrap();
+}
+
+fn encode_with_small_keyframes(clip: &Path) {
+    let pipeline = gst_hw_tests::Pipeline::new(
+        "videotestsrc num-buffers=10 ! video/x-raw,format=I420,width=640,height=360 \
+         ! av1enc cpu-used=5 resize-mode=fixed resize-kf-denominator=16 resize-denominator=8 \
+         ! av1parse ! matroskamux ! filesink name=file",
+    );
+    pipeline.element("file").set_property("location", clip);
     pipeline.run().unwrap();
 }
 

@@ -34,8 +34,10 @@ impl Frame {
                 .chunks(stride as usize)
                 .take(mapped.comp_height(component) as usize);
             let samples = rows.flat_map(|row| row.chunks(step as usize).take(width as usize));
+            let layout = info.format_info();
+            let spare_bits = 16 - layout.depth()[0] - layout.shift()[0];
             let widen =
-                |s: &[u8]| u16::from_le_bytes(if is_wide { [s[0], s[1]] } else { [0, s[0]] });
+                |s: &[u8]| u16::from_le_bytes([s[0], if is_wide { s[1] } else { 0 }]) << spare_bits;
             samples.map(widen).collect()
         };
         let order = if info.format() == VideoFormat::Gbr {

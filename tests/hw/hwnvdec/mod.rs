@@ -1,6 +1,7 @@
 //! `hwnvdec` on a GPU, against FFmpeg's software decoders, and its absence without one.
 
 mod absent;
+mod av1;
 mod bitstream;
 pub mod clips;
 mod damage;
@@ -10,8 +11,10 @@ mod frames;
 mod live;
 mod metadata;
 mod parallel;
+mod reuse;
 mod routes;
 mod seeking;
+mod wanted;
 
 use std::path::Path;
 
@@ -23,6 +26,7 @@ use gst_hw_tests::{Pipeline, Suite};
 const ENGINES: [&str; 2] = ["max-engines=1", "min-engines=16"];
 
 pub fn add(suite: &mut Suite) {
+    av1::add(suite);
     bitstream::add(suite);
     let present = suite.devices().iter().any(|device| device.api == Api::Cuda);
     let suite = &mut Decoding { suite, present };
@@ -33,8 +37,10 @@ pub fn add(suite: &mut Suite) {
     live::add(suite);
     metadata::add(suite);
     parallel::add(suite);
+    reuse::add(suite);
     routes::add(suite);
     seeking::add(suite);
+    wanted::add(suite);
 }
 
 struct Decoding<'a> {

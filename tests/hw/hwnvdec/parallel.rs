@@ -26,6 +26,7 @@ fn long_stream() -> (gst::Caps, Vec<gst::Buffer>, Vec<Frame>) {
     let untimed = |mut buffer: gst::Buffer| {
         buffer.make_mut().set_pts(None);
         buffer.make_mut().set_dts(None);
+        buffer.make_mut().unset_flags(gst::BufferFlags::DISCONT);
         buffer
     };
     let count = buffers.len() * 20;

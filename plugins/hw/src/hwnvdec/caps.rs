@@ -1,15 +1,13 @@
 //! The caps of both pads: what a stream needs of the GPU, and what its frames then are.
 
-use std::fmt;
-
 use gst_video::{VideoColorimetry, VideoFormat, VideoInfo, VideoInterlaceMode};
 
-use super::session::Format;
 use gst_hw_bitstream::color::{self, Color};
 use gst_hw_bitstream::units::Codec;
 use gst_hw_device::Api;
 use gst_hw_device::error::{Error, Result};
 use gst_hw_device::transfer::{MemoryKind, caps};
+use gst_hw_nvdec::{Chroma, Format, Requirements};
 
 /// Each buffer must be one whole picture, which for some formats only a parser ensures.
 const SINK: &str = "
@@ -20,7 +18,7 @@ const SINK: &str = "
     video/x-av1, stream-format=obu-stream, alignment=tu;
     video/mpeg, mpegversion={1, 2, 4}, systemstream=false, parsed=true;
     video/x-divx, divxversion=[4, 5], parsed=true;
-    image/jpeg, parsed=true";
+    image/jpeg";
 
 /// Where frames can go, best first.
 pub const OUTPUTS: [MemoryKind; 3] = [
@@ -39,105 +37,64 @@ pub fn src_template() -> gst::Caps {
     caps::with_memory(&caps::raw(formats), &OUTPUTS)
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Chroma {
-    Mono,
-    Yuv420,
-    Yuv422,
-    Yuv444,
-}
+/// Reads the sink pad's caps. What they leave out is taken to be as in most streams, and is
+/// checked again once the bitstream tells.
+pub fn requirements(caps: &gst::CapsRef) -> Result<Requirements> {
+    let refuse = |why: &str| Error::BadFrame(format!("cannot decode {caps}: {why}"));
+    let fields = caps
+        .structure(0)
+        .ok_or_else(|| refuse("the caps are empty"))?;
+    let text = |name| fields.get::<&str>(name).ok();
+    let codec = Codec::from_caps(fields).ok_or_else(|| refuse("the codec is unknown"))?;
 
-/// What it takes to decode a stream.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Needs {
-    pub codec: Codec,
-    pub chroma: Chroma,
-    pub depth: u32,
-    /// The planes are green, blue and red.
-    pub rgb: bool,
-    pub size: Option<(u32, u32)>,
-}
-
-impl Needs {
-    /// Reads the sink pad's caps. What they leave out is taken to be as in most streams, and is
-    /// checked again once the bitstream tells.
-    pub fn of(caps: &gst::CapsRef) -> Result<Self> {
-        let refuse = |why: &str| Error::BadFrame(format!("cannot decode {caps}: {why}"));
-        let fields = caps
-            .structure(0)
-            .ok_or_else(|| refuse("the caps are empty"))?;
-        let text = |name| fields.get::<&str>(name).ok();
-        let codec = Codec::from_caps(fields).ok_or_else(|| refuse("the codec is unknown"))?;
-
-        // IVF and older demuxers give temporal units without saying so.
-        let template = sink_template();
-        if !caps.is_subset(&template) && (codec != Codec::Av1 || !caps.can_intersect(&template)) {
-            return Err(refuse("put the codec's parser first, or parsebin"));
-        }
-        let profile = text("profile").unwrap_or_default();
-        if !has_supported_tools(codec, profile, fields) {
-            return Err(refuse("NVDEC lacks this profile; use a software decoder"));
-        }
-
-        let sampling = text("chroma-format")
-            .or(text("sampling"))
-            .unwrap_or(profile);
-        let says = |names: &[&str]| names.iter().any(|name| sampling.contains(name));
-        let chroma = match () {
-            _ if says(&["4:0:0", "monochrome", "GRAYSCALE"]) => Chroma::Mono,
-            _ if says(&["4:2:2", "422", "4:4:0"]) => Chroma::Yuv422,
-            _ if says(&["4:4:4", "444"]) => Chroma::Yuv444,
-            _ => Chroma::Yuv420,
-        };
-        let depth_in_profile = [12, 10]
-            .into_iter()
-            .find(|d| profile.contains(&format!("-{d}")));
-        let depth = fields.get("bit-depth-luma").ok().or(depth_in_profile);
-        let colorimetry = text("colorimetry").and_then(|c| c.parse::<VideoColorimetry>().ok());
-        let side = |name| {
-            u32::try_from(fields.get::<i32>(name).ok()?)
-                .ok()
-                .filter(|&n| n > 0)
-        };
-        Ok(Self {
-            codec,
-            chroma,
-            depth: depth.unwrap_or(8),
-            rgb: chroma == Chroma::Yuv444
-                && colorimetry.is_some_and(|c| c.matrix() == gst_video::VideoColorMatrix::Rgb),
-            size: side("width").zip(side("height")),
-        })
+    // IVF and older demuxers give temporal units without saying so.
+    let template = sink_template();
+    if !caps.is_subset(&template) && (codec != Codec::Av1 || !caps.can_intersect(&template)) {
+        return Err(refuse("put the codec's parser first, or parsebin"));
+    }
+    // A camera or a demuxer states a frame rate, and gives whole images. A file comes in chunks.
+    if is_unparsed_jpeg(caps) && !fields.has_field("framerate") {
+        return Err(refuse("put jpegparse first, which parsebin does not do"));
+    }
+    let profile = text("profile").unwrap_or_default();
+    if !has_supported_tools(codec, profile, fields) {
+        return Err(refuse("NVDEC lacks this profile; use a software decoder"));
     }
 
-    /// The format of the frames, if we have one for such a stream.
-    pub fn pixels(&self) -> Option<VideoFormat> {
-        let planar = self.chroma == Chroma::Yuv444;
-        Some(match (self.depth, planar, self.rgb) {
-            _ if self.chroma == Chroma::Yuv422 && self.codec != Codec::Jpeg => return None,
-            (8, _, true) => VideoFormat::Gbr,
-            (8, true, _) => VideoFormat::Y444,
-            (8, false, _) => VideoFormat::Nv12,
-            (10, false, _) => VideoFormat::P01010le,
-            (12, false, _) => VideoFormat::P016Le,
-            (10 | 12, true, false) => VideoFormat::Y44416le,
-            _ => return None,
-        })
-    }
+    let sampling = text("chroma-format")
+        .or(text("sampling"))
+        .unwrap_or(profile);
+    let says = |names: &[&str]| names.iter().any(|name| sampling.contains(name));
+    let chroma = match () {
+        _ if says(&["4:0:0", "monochrome", "GRAYSCALE"]) => Chroma::Mono,
+        _ if says(&["4:2:2", "422", "4:4:0"]) => Chroma::Yuv422,
+        _ if says(&["4:4:4", "444"]) => Chroma::Yuv444,
+        _ => Chroma::Yuv420,
+    };
+    let depth_in_profile = [12, 10]
+        .into_iter()
+        .find(|d| profile.contains(&format!("-{d}")));
+    let depth = fields.get("bit-depth-luma").ok().or(depth_in_profile);
+    let colorimetry = text("colorimetry").and_then(|c| c.parse::<VideoColorimetry>().ok());
+    let side = |name| {
+        u32::try_from(fields.get::<i32>(name).ok()?)
+            .ok()
+            .filter(|&n| n > 0)
+    };
+    Ok(Requirements {
+        codec,
+        chroma,
+        depth: depth.unwrap_or(8),
+        rgb: chroma == Chroma::Yuv444
+            && colorimetry.is_some_and(|c| c.matrix() == gst_video::VideoColorMatrix::Rgb),
+        size: side("width").zip(side("height")),
+    })
 }
 
-impl fmt::Display for Needs {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let sampling = match self.chroma {
-            _ if self.rgb => "RGB",
-            Chroma::Mono => "monochrome",
-            Chroma::Yuv420 => "4:2:0",
-            Chroma::Yuv422 => "4:2:2",
-            Chroma::Yuv444 => "4:4:4",
-        };
-        write!(f, "{}-bit {sampling} {}", self.depth, self.codec.name())?;
-        self.size
-            .map_or(Ok(()), |(width, height)| write!(f, " at {width}x{height}"))
-    }
+pub fn is_unparsed_jpeg(caps: &gst::CapsRef) -> bool {
+    let is_unparsed =
+        |s: &gst::StructureRef| s.name() == "image/jpeg" && s.get("parsed") != Ok(true);
+    caps.structure(0).is_some_and(is_unparsed)
 }
 
 /// The driver answers only for depth, sampling and size. These are the coding tools that no

@@ -2,24 +2,32 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 
 use gst::prelude::*;
 use gst_video::prelude::*;
-use gst_video::{VideoBufferFlags, VideoCodecFrame, VideoCodecFrameFlags};
+use gst_video::{VideoBufferFlags, VideoCodecFrame, VideoCodecFrameFlags, VideoDecoder};
 
-use super::session::{Format, FrameId, Integrity, Outcome, Picture};
-use super::stream::{Input, Shared, Ticket};
-use super::{CAT, HwNvDec, caps};
+use super::caps;
+use super::tickets::{Input, Shared, Ticket};
 use crate::outlet::{Flow, Source};
 use gst_hw_bitstream::color::Color;
 use gst_hw_device::error::{Error, Result};
 use gst_hw_device::gstcuda;
 use gst_hw_device::transfer::{self, Delivery, MemoryKind, Output, Policy};
+use gst_hw_nvdec::{CAT, DecodedFrame, Format, FrameId, Integrity, Outcome};
 
 /// Frames whose downloads run while downstream works on the oldest.
 const IN_FLIGHT: usize = 3;
 /// Assumed for the latency of a stream that states no frame rate.
 const USUAL_FRAME: gst::ClockTime = gst::ClockTime::from_mseconds(40);
+
+/// Why a buffer gives no frame, or a bad one.
+enum Fault {
+    Damage(&'static str),
+    /// It follows damage, or a start in the middle of a group of pictures.
+    Loss,
+}
 
 struct Entry {
     outcome: Outcome,
@@ -35,7 +43,7 @@ struct Negotiated {
 }
 
 impl Negotiated {
-    fn fits(&self, picture: &Picture, ticket: &Ticket) -> bool {
+    fn fits(&self, picture: &DecodedFrame, ticket: &Ticket) -> bool {
         self.format == picture.format
             && self.color == ticket.color
             && Arc::ptr_eq(&self.input, &ticket.input)
@@ -49,18 +57,19 @@ impl Negotiated {
 }
 
 pub struct Emitter {
-    element: HwNvDec,
+    element: VideoDecoder,
     shared: Arc<Shared>,
     transfer: transfer::Engine,
     negotiated: Option<Negotiated>,
     in_hand: VecDeque<Entry>,
     latency: Option<gst::ClockTime>,
+    has_warned: bool,
 }
 
 impl Source for Emitter {
     fn push_next(&mut self) -> Result<Option<Flow>> {
         while self.in_hand.len() < IN_FLIGHT
-            && let Some(outcome) = self.shared.engines.take(self.in_hand.is_empty())?
+            && let Some(outcome) = self.shared.decoder.take(self.in_hand.is_empty())?
         {
             self.hold(outcome);
         }
@@ -71,13 +80,13 @@ impl Source for Emitter {
     }
 
     fn discard(&mut self) {
-        self.shared.engines.interrupt();
+        self.shared.decoder.interrupt();
         self.in_hand.clear();
     }
 }
 
 impl Emitter {
-    pub fn new(element: HwNvDec, shared: Arc<Shared>, transfer: transfer::Engine) -> Self {
+    pub fn new(element: VideoDecoder, shared: Arc<Shared>, transfer: transfer::Engine) -> Self {
         Self {
             element,
             shared,
@@ -85,6 +94,7 @@ impl Emitter {
             negotiated: None,
             in_hand: VecDeque::new(),
             latency: None,
+            has_warned: false,
         }
     }
 
@@ -107,12 +117,19 @@ impl Emitter {
             return Ok(negotiation);
         };
         let id = entry.outcome.frame();
-        Ok(match (entry.outcome, entry.delivery) {
-            (Outcome::Picture(_, picture), Some(delivery)) => {
+        let flow = match (entry.outcome, entry.delivery) {
+            (Outcome::Frame(_, picture), Some(delivery)) => {
                 self.push(id, picture, delivery.finish()?)
             }
-            (Outcome::Damaged(_, fault), _) => self.release(id, Some(fault.0)),
-            _ => self.release(id, None).and(negotiation),
+            (Outcome::Frame(..) | Outcome::Empty(_), _) => self.release(id, None).and(negotiation),
+            (Outcome::Damaged(_, fault), _) => self.release(id, Some(Fault::Damage(fault.0))),
+            (Outcome::Lost(_), _) => self.release(id, Some(Fault::Loss)),
+        };
+        // Downstream can only have had enough of the segment that the frame was in.
+        let is_old = entry.ticket.segment != self.shared.segment.load(SeqCst);
+        Ok(match flow {
+            Err(gst::FlowError::Eos) if is_old => Ok(gst::FlowSuccess::Ok),
+            flow => flow,
         })
     }
 
@@ -120,7 +137,7 @@ impl Emitter {
         // Linking, as decodebin does once it has seen caps, asks for a second round.
         for _round in 0..2 {
             let Some(Entry {
-                outcome: Outcome::Picture(_, picture),
+                outcome: Outcome::Frame(_, picture),
                 ticket,
                 ..
             }) = self.in_hand.front()
@@ -183,6 +200,7 @@ impl Emitter {
             return Ok(None);
         };
         let caps = in_kind(kind);
+        gst::info!(CAT, obj = self.element, "giving {caps}, of {offered:?}");
         let mut output = Output::new(&caps)?;
         // Upstream's CUDA elements must find their context before they see these caps.
         output.device(self.transfer.binding(), None)?;
@@ -205,8 +223,7 @@ impl Emitter {
             output.read_allocation(answer);
         }
         self.shared
-            .engines
-            .sessions()
+            .decoder
             .set_bound_for_host(kind == MemoryKind::System);
         Ok(Some(Negotiated {
             input,
@@ -226,7 +243,7 @@ impl Emitter {
             .iter_mut()
             .filter(|entry| entry.delivery.is_none())
         {
-            let Outcome::Picture(_, picture) = &entry.outcome else {
+            let Outcome::Frame(_, picture) = &entry.outcome else {
                 continue;
             };
             if !negotiated.fits(picture, &entry.ticket) {
@@ -236,7 +253,9 @@ impl Emitter {
             if let Some(hdr) = &entry.ticket.hdr {
                 hdr.attach(header.make_mut());
             }
-            entry.ticket.unnamed.attach(&mut header);
+            if let Some(unnamed) = entry.ticket.unnamed {
+                unnamed.attach(&mut header);
+            }
             let (frame, output) = (picture.frame.clone(), &mut negotiated.output);
             entry.delivery =
                 Some(
@@ -247,7 +266,7 @@ impl Emitter {
         Ok(())
     }
 
-    fn push(&mut self, id: FrameId, picture: Picture, mut buffer: gst::Buffer) -> Flow {
+    fn push(&mut self, id: FrameId, picture: DecodedFrame, mut buffer: gst::Buffer) -> Flow {
         let frame_duration = self
             .negotiated
             .as_ref()
@@ -257,11 +276,13 @@ impl Emitter {
             self.latency = Some(latency);
             self.element.set_latency(latency, latency);
         }
-        let Some(mut frame) = self.element.frame(id as i32) else {
+        let element = self.element.clone();
+        let Some(mut frame) = element.frame(id as i32) else {
             return Ok(gst::FlowSuccess::Ok);
         };
         if picture.integrity == Integrity::Concealed
-            && let Err(error) = self.count_damage(&frame, "the decoder concealed an error")
+            && let Err(error) =
+                self.count_error(&frame, Fault::Damage("the decoder concealed an error"))
         {
             self.element.release_frame(frame);
             return Err(error);
@@ -275,42 +296,49 @@ impl Emitter {
         if picture.format.interlaced && picture.fields != VideoBufferFlags::empty() {
             buffer.make_mut().set_video_flags(picture.fields);
         }
-        self.shared
-            .engines
-            .set_in_demand(self.is_in_segment(&frame));
         drop(picture);
         frame.set_output_buffer(buffer);
         self.element.finish_frame(frame)
     }
 
-    fn is_in_segment(&self, frame: &VideoCodecFrame) -> bool {
-        let segment = self.element.input_segment();
-        let start = segment
-            .downcast_ref::<gst::ClockTime>()
-            .and_then(|s| s.start());
-        frame.pts().is_none() || frame.pts() >= start
-    }
-
     /// Ends a buffer that has no frame, perhaps because of a `fault`.
-    fn release(&self, id: FrameId, fault: Option<&str>) -> Flow {
-        let Some(frame) = self.element.frame(id as i32) else {
+    fn release(&mut self, id: FrameId, fault: Option<Fault>) -> Flow {
+        let element = self.element.clone();
+        let Some(frame) = element.frame(id as i32) else {
             return Ok(gst::FlowSuccess::Ok);
         };
-        let counted = fault.map(|fault| self.count_damage(&frame, fault));
-        self.element.release_frame(frame);
+        let counted = fault.map(|fault| self.count_error(&frame, fault));
+        element.release_frame(frame);
         counted.unwrap_or(Ok(gst::FlowSuccess::Ok))
     }
 
-    fn count_damage(&self, frame: &VideoCodecFrame, fault: &str) -> Flow {
+    fn count_error(&mut self, frame: &VideoCodecFrame, fault: Fault) -> Flow {
+        let Fault::Damage(cause) = fault else {
+            return self.count_towards_max_errors("a picture lacks those that it refers to");
+        };
         if self.shared.live {
             let flags = gst_video::VideoDecoderRequestSyncPointFlags::empty();
             self.element.request_sync_point(frame, flags);
         }
+        self.count_towards_max_errors(cause)?;
+        // By default the base class only logs errors.
+        if !std::mem::replace(&mut self.has_warned, true) {
+            let message = "frames up to the next keyframe may be lost or wrong";
+            gst::element_warning!(
+                self.element,
+                gst::StreamError::Decode,
+                ("damaged video: {cause}; {message}")
+            );
+        }
+        Ok(gst::FlowSuccess::Ok)
+    }
+
+    fn count_towards_max_errors(&self, cause: &str) -> Flow {
         gst_video::video_decoder_error!(
             self.element,
             1,
             gst::StreamError::Decode,
-            ("damaged video: {fault}; raise max-errors to go on from the next keyframe")
+            ("damaged video: {cause}; raise max-errors to go on from the next keyframe")
         )
     }
 }

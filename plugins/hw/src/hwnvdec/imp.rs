@@ -7,18 +7,18 @@ use gst_video::subclass::prelude::*;
 use gst_video::video_codec_state::{Readable, VideoCodecState};
 use parking_lot::Mutex;
 
-use super::CAT;
-use super::caps::{self, Needs};
-use super::engines::Usage;
-use super::nvcuvid::Nvdec;
-use super::session::Gpu;
+use super::caps;
+use super::decoding::Decoding;
 use super::settings::Settings;
-use super::stream::{Input, Stream};
+use super::tickets::Input;
+use super::unshown::Unshown;
 use crate::outlet::Flow;
 use gst_hw_device::error::Result;
 use gst_hw_device::memory::Stats;
 use gst_hw_device::transfer;
 use gst_hw_device::{self as device, Binding};
+use gst_hw_nvdec::nvcuvid::Nvdec;
+use gst_hw_nvdec::{CAT, Gpu, Requirements, Usage};
 
 /// The way to the GPU, made when caps are first offered or the element starts.
 #[derive(Clone)]
@@ -30,14 +30,17 @@ struct Connection {
 /// What exists from `start` to `stop`.
 #[derive(Default)]
 struct State {
-    stream: Option<Arc<Stream>>,
+    decoding: Option<Arc<Decoding>>,
 }
 
 #[derive(Default)]
 pub struct HwNvDec {
     settings: Mutex<Settings>,
     connection: Mutex<Option<Connection>>,
+    /// That of the last stream. It keeps the device, with its idle decoders, until the null state.
+    last_connection: Mutex<Option<Connection>>,
     state: Mutex<Option<State>>,
+    unshown: Mutex<Unshown>,
     stats: Mutex<Arc<Stats>>,
     /// Of the latest stream, once it has stopped.
     last_usage: Mutex<Usage>,
@@ -65,36 +68,44 @@ impl HwNvDec {
         Ok(Arc::new(Nvdec::new(binding.clone())?))
     }
 
-    fn stream(&self) -> Option<Arc<Stream>> {
-        self.state.lock().as_ref()?.stream.clone()
+    fn decoding(&self) -> Option<Arc<Decoding>> {
+        self.state.lock().as_ref()?.decoding.clone()
     }
 
-    fn check(&self, caps: &gst::CapsRef) -> Result<Needs> {
-        let needs = Needs::of(caps)?;
-        self.connection()?.gpu.check(&needs)?;
-        Ok(needs)
+    fn check(&self, caps: &gst::CapsRef) -> Result<Requirements> {
+        let requirements = caps::requirements(caps)?;
+        self.connection()?.gpu.check(&requirements)?;
+        Ok(requirements)
     }
 
     /// `decodebin3` adds a decoder before it asks about the stream. A state change of the pipeline
     /// can start us in between, so there being started is not being chosen.
     fn is_in_decodebin3(&self) -> bool {
+        self.is_in("decodebin3")
+    }
+
+    fn is_in(&self, bin: &str) -> bool {
         let parent = self.obj().parent().and_downcast::<gst::Element>();
         let factory = parent.and_then(|parent| parent.factory());
-        factory.is_some_and(|factory| factory.name() == "decodebin3")
+        factory.is_some_and(|factory| factory.name() == bin)
     }
 
     /// Autopluggers ask before they start an element, or when its stream changes, and a refusal
     /// sends them on to another decoder. Whoever starts us without asking has no other decoder,
     /// and is better served by the error that `set_format` then gives.
     fn accepts(&self, caps: &gst::CapsRef) -> bool {
-        let is_committed = matches!(*self.state.lock(), Some(State { stream: None }));
+        // Only jpegparse tells whether NVDEC has an image's coding and sampling.
+        if caps::is_unparsed_jpeg(caps) && (self.is_in("decodebin") || self.is_in_decodebin3()) {
+            return false;
+        }
+        let is_committed = matches!(*self.state.lock(), Some(State { decoding: None }));
         if is_committed && !self.is_in_decodebin3() {
             return caps.can_intersect(&caps::sink_template());
         }
         let Err(reason) = self.check(caps) else {
             return true;
         };
-        match self.stream() {
+        match self.decoding() {
             Some(_) => gst::element_imp_warning!(self, gst::StreamError::Format, ("{reason}")),
             None => gst::info!(CAT, imp = self, "refusing the stream: {reason}"),
         }
@@ -102,47 +113,39 @@ impl HwNvDec {
     }
 
     fn configure(&self, input: Input) -> Result<()> {
-        let needs = self.check(&input.caps)?;
-        let stream = match self.stream() {
-            Some(stream) if stream.codec == needs.codec => stream,
-            previous => {
-                // Its last frames are pushed whatever downstream then says.
-                previous.inspect(|previous| self.without_stream_lock(|| previous.drain()));
-                self.without_stream_lock(|| self.stop_stream());
-                self.start_stream(&needs)?
+        let requirements = self.check(&input.caps)?;
+        if let Some(decoding) = self.decoding() {
+            if decoding.codec == requirements.codec {
+                decoding.set_input(input);
+                return Ok(());
             }
-        };
-        stream.set_input(input);
-        Ok(())
-    }
-
-    fn start_stream(&self, needs: &Needs) -> Result<Arc<Stream>> {
+            // Its last frames are pushed whatever downstream then says.
+            self.without_stream_lock(|| {
+                decoding.drain();
+                self.stop_decoding();
+            });
+        }
         let mut latency = gst::query::Latency::new();
         let live = self.obj().sink_pad().peer_query(&mut latency) && latency.result().0;
         let bounds = self.settings.lock().bounds();
         let Connection { binding, gpu } = self.connection()?;
         let transfer = transfer::Engine::new(binding, self.stats.lock().clone());
-        let stream = Arc::new(Stream::start(
-            &self.obj(),
-            &*gpu,
-            transfer,
-            needs,
-            live,
-            bounds,
-        )?);
-        self.state.lock().get_or_insert_default().stream = Some(stream.clone());
-        Ok(stream)
+        let (element, stream) = (self.obj(), (input, &requirements));
+        let decoding =
+            Decoding::start(element.upcast_ref(), &*gpu, transfer, stream, live, bounds)?;
+        self.state.lock().get_or_insert_default().decoding = Some(Arc::new(decoding));
+        Ok(())
     }
 
-    fn stop_stream(&self) {
-        let stream = self
+    fn stop_decoding(&self) {
+        let decoding = self
             .state
             .lock()
             .as_mut()
-            .and_then(|state| state.stream.take());
-        if let Some(stream) = stream {
-            stream.stop();
-            *self.last_usage.lock() = stream.shared.engines.usage();
+            .and_then(|state| state.decoding.take());
+        if let Some(decoding) = decoding {
+            decoding.stop();
+            *self.last_usage.lock() = decoding.shared.decoder.usage();
         }
     }
 
@@ -161,18 +164,27 @@ impl HwNvDec {
     }
 
     /// Pushes the last frames. Returns whether the end of the stream may follow them.
-    fn end_stream(&self, stream: &Stream) -> bool {
-        stream.drain();
-        stream.shared.engines.release_extras();
-        stream.outlet.may_end_stream()
+    fn end_stream(&self, decoding: &Decoding) -> bool {
+        decoding.drain();
+        self.release_unshown(true);
+        decoding.shared.decoder.release_extras();
+        decoding.outlet.may_end_stream()
+    }
+
+    fn release_unshown(&self, is_end_of_stream: bool) {
+        let unshown = *self.unshown.lock();
+        unshown.release(self.obj().upcast_ref(), is_end_of_stream);
     }
 
     fn statistics(&self) -> gst::Structure {
-        let usage = self.stream().map(|stream| stream.shared.engines.usage());
+        let usage = self
+            .decoding()
+            .map(|decoding| decoding.shared.decoder.usage());
         let usage = usage.unwrap_or_else(|| *self.last_usage.lock());
         let mut fields = self.stats.lock().to_structure();
-        fields.set("sessions", usage.engines as u32);
-        fields.set("peak-sessions", usage.peak_engines as u32);
+        fields.set("sessions", usage.sessions as u32);
+        fields.set("peak-sessions", usage.peak_sessions as u32);
+        fields.set("decoded", usage.units);
         fields.set("pieces", usage.pieces);
         fields.set("peak-queued-bytes", usage.peak_bytes);
         fields
@@ -246,8 +258,8 @@ impl ElementImpl for HwNvDec {
     ) -> Result<gst::StateChangeSuccess, gst::StateChangeError> {
         // Deactivating the pads waits for the streaming thread, which may be waiting for us.
         if transition == gst::StateChange::PausedToReady {
-            self.stream()
-                .inspect(|stream| stream.outlet.discard(gst::FlowError::Flushing));
+            self.decoding()
+                .inspect(|decoding| decoding.outlet.discard(gst::FlowError::Flushing));
         }
         self.parent_change_state(transition)
     }
@@ -266,13 +278,16 @@ impl VideoDecoderImpl for HwNvDec {
     }
 
     fn stop(&self) -> Result<(), gst::ErrorMessage> {
-        self.stop_stream();
+        self.stop_decoding();
         *self.state.lock() = None;
-        self.close()
+        *self.unshown.lock() = Unshown::default();
+        let connection = self.connection.lock().take();
+        let _older = std::mem::replace(&mut *self.last_connection.lock(), connection);
+        Ok(())
     }
 
     fn close(&self) -> Result<(), gst::ErrorMessage> {
-        let _connection = self.connection.lock().take();
+        let _connections = [&self.connection, &self.last_connection].map(|slot| slot.lock().take());
         Ok(())
     }
 
@@ -289,23 +304,30 @@ impl VideoDecoderImpl for HwNvDec {
     }
 
     fn handle_frame(&self, frame: gst_video::VideoCodecFrame) -> Flow {
-        let (Some(stream), Some(buffer)) = (self.stream(), frame.input_buffer_owned()) else {
+        let (Some(decoding), Some(buffer)) = (self.decoding(), frame.input_buffer_owned()) else {
             self.obj().release_frame(frame);
             return Err(gst::FlowError::NotNegotiated);
         };
-        let id = frame.system_frame_number();
+        let (id, segment) = (frame.system_frame_number(), self.obj().input_segment());
+        let unshown = *self.unshown.lock();
+        unshown.pass_events_to(self.obj().upcast_ref(), &frame);
         // The base class keeps the frame until the emitter asks for it by its number.
         drop(frame);
-        let flags = self.obj().input_segment().flags();
-        let skip = self.settings.lock().skip_in(flags);
-        self.without_stream_lock(|| stream.decode(id, &buffer, skip))
+        let skip = self.settings.lock().skip_in(segment.flags());
+        self.without_stream_lock(|| {
+            let is_awaited = decoding.submit(id, &buffer, &segment, skip);
+            self.unshown.lock().note(id, is_awaited);
+            decoding.wait_for_room()
+        })
     }
 
     fn drain(&self) -> Flow {
-        self.stream().map_or(Ok(gst::FlowSuccess::Ok), |stream| {
-            self.without_stream_lock(|| stream.drain());
-            stream.outlet.flow()
-        })
+        self.decoding()
+            .map_or(Ok(gst::FlowSuccess::Ok), |decoding| {
+                self.without_stream_lock(|| decoding.drain());
+                self.release_unshown(false);
+                decoding.outlet.flow()
+            })
     }
 
     fn finish(&self) -> Flow {
@@ -313,26 +335,25 @@ impl VideoDecoderImpl for HwNvDec {
     }
 
     fn sink_event(&self, event: gst::Event) -> bool {
-        let Some(stream) = self.stream() else {
+        let Some(decoding) = self.decoding() else {
             return self.parent_sink_event(event);
         };
         match event.view() {
-            gst::EventView::StreamStart(_) => stream.begin_stream(),
-            gst::EventView::Segment(_) => stream.begin_segment(),
-            gst::EventView::Eos(_) if !self.end_stream(&stream) => return false,
+            gst::EventView::FlushStop(_) => *self.unshown.lock() = Unshown::default(),
+            gst::EventView::Eos(_) if !self.end_stream(&decoding) => return false,
             // The base class passes a gap on at once, and takes HDR fields from the latest caps.
-            gst::EventView::Gap(_) => stream.settle(),
+            gst::EventView::Gap(_) => {
+                decoding.settle();
+                self.release_unshown(false);
+            }
             gst::EventView::Caps(new)
                 if self.obj().sink_pad().current_caps().as_deref() != Some(new.caps()) =>
             {
-                stream.settle();
+                decoding.settle();
             }
             _ => {}
         }
-        stream.outlet.follow(&event);
-        if event.type_() == gst::EventType::FlushStop {
-            stream.flush_stop();
-        }
+        decoding.follow(&event);
         self.parent_sink_event(event)
     }
 
@@ -342,7 +363,9 @@ impl VideoDecoderImpl for HwNvDec {
                 query.set_result(self.accepts(query.caps()));
                 return true;
             }
-            gst::QueryViewMut::Drain(_) => drop(self.stream().inspect(|stream| stream.settle())),
+            gst::QueryViewMut::Drain(_) => {
+                drop(self.decoding().inspect(|decoding| decoding.settle()))
+            }
             _ => {}
         }
         device::answer_context_query(&*self.obj(), query) || self.parent_sink_query(query)
@@ -361,8 +384,8 @@ impl VideoDecoderImpl for HwNvDec {
         while query.allocation_pools().len() > 0 {
             query.remove_nth_allocation_pool(0);
         }
-        if let Some(stream) = self.stream() {
-            *stream.shared.allocation.lock() = Some(query.copy());
+        if let Some(decoding) = self.decoding() {
+            *decoding.shared.allocation.lock() = Some(query.copy());
         }
         self.parent_decide_allocation(query)
     }

@@ -1,53 +1,20 @@
-//! `hwnvdec`: NVIDIA's video decoder, with all of a GPU's engines on one stream.
+//! `hwnvdec`: the element around `gst_hw_nvdec`.
 //!
-//! ```text
-//! streaming thread      one thread for each engine       the outlet's thread
-//! stream, splitter  ->  feeder, nvcuvid::session    ->   emitter
-//!                  \___ scheduler, run by engines ___/
-//! ```
-//!
-//! The governor sets how many engines run, within the budget of the GPU. Only `nvcuvid` knows the
-//! driver; the rest sees it through the traits in `session`.
+//! The streaming thread gives buffers to [`decoding`], and the outlet's thread takes frames through
+//! the [`emitter`].
 
-mod budget;
 mod caps;
+mod decoding;
 mod emitter;
-mod engines;
-mod feeder;
-mod governor;
 mod imp;
-mod nvcuvid;
-mod scheduler;
-mod session;
 mod settings;
-mod splitter;
-mod stream;
 #[cfg(test)]
 mod tests;
-
-use std::sync::LazyLock;
+mod tickets;
+mod unshown;
 
 use gst::prelude::*;
-
-static CAT: LazyLock<gst::DebugCategory> = LazyLock::new(|| {
-    gst::DebugCategory::new(
-        "hwnvdec",
-        gst::DebugColorFlags::empty(),
-        Some("NVDEC decoder"),
-    )
-});
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, glib::Enum)]
-#[enum_type(name = "GstHwNvDecSkipFrames")]
-pub enum SkipFrames {
-    #[default]
-    #[enum_value(name = "Decode every picture", nick = "none")]
-    None,
-    #[enum_value(name = "Skip the pictures that no other refers to", nick = "non-ref")]
-    NonRef,
-    #[enum_value(name = "Skip all but the keyframes", nick = "non-key")]
-    NonKey,
-}
+use gst_hw_nvdec::nvcuvid;
 
 glib::wrapper! {
     pub struct HwNvDec(ObjectSubclass<imp::HwNvDec>)

@@ -3,16 +3,20 @@
 use gst::SegmentFlags;
 use gst::prelude::*;
 
-use super::SkipFrames;
 use gst_hw_device as device;
 use gst_hw_device::memory::Stats;
+use gst_hw_nvdec::{Bounds, Skip};
 
-/// How much of the GPU one stream may use.
-#[derive(Clone, Copy, Debug)]
-pub struct Bounds {
-    pub min_engines: usize,
-    pub max_engines: Option<usize>,
-    pub bytes: Option<u64>,
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, glib::Enum)]
+#[enum_type(name = "GstHwNvDecSkipFrames")]
+enum SkipFrames {
+    #[default]
+    #[enum_value(name = "Decode every picture", nick = "none")]
+    None,
+    #[enum_value(name = "Skip the pictures that no other refers to", nick = "non-ref")]
+    NonRef,
+    #[enum_value(name = "Skip all but the keyframes", nick = "non-key")]
+    NonKey,
 }
 
 #[derive(Default)]
@@ -40,8 +44,8 @@ impl Settings {
                 .nick("Maximum engines")
                 .blurb(
                     "The most decoder engines to use on this stream, or 0 for all that the GPU \
-                     has. More than one are used only while downstream waits for frames, and \
-                     never on a live stream",
+                     has. More than one are used only while downstream waits for frames or \
+                     scattered pieces are queued, and never on a live stream",
                 )
                 .mutable_ready()
                 .build(),
@@ -88,20 +92,26 @@ impl Settings {
 
     pub fn bounds(&self) -> Bounds {
         Bounds {
-            min_engines: self.min_engines as usize,
-            max_engines: (self.max_engines > 0).then_some(self.max_engines as usize),
+            min_sessions: self.min_engines as usize,
+            max_sessions: match self.max_engines {
+                0 => usize::MAX,
+                most => most as usize,
+            },
             bytes: (self.max_memory > 0).then_some(self.max_memory),
         }
     }
 
     /// What to skip in a segment with these flags, whose trick mode may ask for more.
-    pub fn skip_in(&self, flags: SegmentFlags) -> SkipFrames {
-        match self.skip_frames {
-            _ if flags.contains(SegmentFlags::TRICKMODE_KEY_UNITS) => SkipFrames::NonKey,
-            SkipFrames::None if flags.contains(SegmentFlags::TRICKMODE_FORWARD_PREDICTED) => {
-                SkipFrames::NonRef
-            }
-            skip => skip,
+    pub fn skip_in(&self, flags: SegmentFlags) -> Skip {
+        let skip = self.skip_frames;
+        if skip == SkipFrames::NonKey || flags.contains(SegmentFlags::TRICKMODE_KEY_UNITS) {
+            Skip::NonKey
+        } else if skip == SkipFrames::NonRef
+            || flags.contains(SegmentFlags::TRICKMODE_FORWARD_PREDICTED)
+        {
+            Skip::NonReference
+        } else {
+            Skip::Nothing
         }
     }
 }
