@@ -22,6 +22,8 @@ pub struct Clip {
     options: &'static str,
     /// The long file's length, enough for every engine of a large GPU.
     groups: u32,
+    /// The frame rate and the strength of the grain, for a clip that has only its own `options`.
+    recipe: Option<(u32, u32)>,
 }
 
 const fn clip(
@@ -45,6 +47,7 @@ const fn clip(
         kbit_per_second,
         options: "",
         groups,
+        recipe: None,
     }
 }
 
@@ -82,6 +85,25 @@ pub const H264_1080I: Clip = Clip {
     options: "-vf interlace,setpts=N/30/TB -r 30 -flags +ildct+ilme",
     ..clip("h264-1080i.mp4", (1920, 1080), "libx264", 9_000, 600)
 };
+/// The clips from which frames are sampled have their encoders' default rate control.
+pub const SAMPLED_1080P: Clip = Clip {
+    gop: 60,
+    recipe: Some((30, 6)),
+    options: "-preset veryfast -pix_fmt yuv420p",
+    ..clip("sampled-1080p.mp4", (1920, 1080), "libx264", 6_000, 100)
+};
+pub const SAMPLED_4K: Clip = Clip {
+    recipe: Some((24, 6)),
+    options: "-preset ultrafast -pix_fmt yuv420p10le -x265-params log-level=error:keyint=48:open-gop=0",
+    ..clip("sampled-4k.mp4", (3840, 2160), "libx265", 18_000, 50)
+};
+/// It has a second keyframe after 250 frames.
+pub const SAMPLED_360P: Clip = Clip {
+    gop: 300,
+    recipe: Some((30, 4)),
+    options: "-preset fast -pix_fmt yuv420p",
+    ..clip("sampled-360p.mp4", (640, 360), "libx264", 700, 1)
+};
 pub const OTHERS: [Clip; 4] = [
     clip("h264-360p.mp4", (640, 360), "libx264", 800, 3000),
     clip("h264-4k.mp4", (3840, 2160), "libx264", 12_000, 200),
@@ -114,6 +136,9 @@ impl Clips {
             H264_1080I,
             HEVC_1080P,
             LIVE_1080P,
+            SAMPLED_1080P,
+            SAMPLED_4K,
+            SAMPLED_360P,
         ]
         .into_iter()
         .chain(OTHERS);
@@ -123,7 +148,8 @@ impl Clips {
     /// A moving pattern with grain, so that the bit rate is reached.
     pub fn short(&self, clip: &Clip) -> Result<PathBuf> {
         let (width, height) = clip.size;
-        let source = format!("testsrc2=size={width}x{height}:rate=30,noise=alls=7:allf=t");
+        let (fps, grain) = clip.recipe.unwrap_or((30, 7));
+        let source = format!("testsrc2=size={width}x{height}:rate={fps},noise=alls={grain}:allf=t");
         let tuning = match clip.encoder {
             "libx265" => {
                 "-preset superfast -pix_fmt yuv420p10le -color_primaries bt2020 -color_trc smpte2084 \
@@ -139,8 +165,11 @@ impl Clips {
             options,
             ..
         } = clip;
-        let rate = format!("-b:v {rate}k -maxrate {rate}k -bufsize {rate}k");
-        let options = format!("-frames:v {gop} -g {gop} -c:v {encoder} {rate} {tuning} {options}");
+        let tuning = match clip.recipe {
+            Some(_) => String::new(),
+            None => format!("-g {gop} -maxrate {rate}k -bufsize {rate}k {tuning}"),
+        };
+        let options = format!("-frames:v {gop} -c:v {encoder} -b:v {rate}k {tuning} {options}");
         self.make(
             self.folder.join(clip.name),
             "-f lavfi",
@@ -150,24 +179,46 @@ impl Clips {
     }
 
     pub fn long(&self, clip: &Clip) -> Result<PathBuf> {
-        let repeat = format!("-stream_loop {}", clip.groups - 1);
-        self.make(
-            self.scratch.path().join(clip.name),
-            &repeat,
-            &self.short(clip)?,
-            "-c copy",
+        self.repeat(clip, clip.groups, self.scratch.path().join(clip.name))
+    }
+
+    pub fn repeated(&self, clip: &Clip, times: u32) -> Result<PathBuf> {
+        self.repeat(
+            clip,
+            times,
+            self.scratch.path().join(format!("{times}-{}", clip.name)),
         )
+    }
+
+    fn repeat(&self, clip: &Clip, times: u32, output: PathBuf) -> Result<PathBuf> {
+        let repeat = format!("-stream_loop {}", times - 1);
+        self.make(output, &repeat, &self.short(clip)?, "-c copy")
     }
 
     /// The clip's first frame as a raw file, decoded in software.
     pub fn still_file(&self, clip: &Clip) -> Result<PathBuf> {
-        let options = format!("-frames:v 1 -pix_fmt {} -f rawvideo", clip.pixel_format());
-        let path = self.scratch.path().join(clip.name).with_extension("raw");
+        self.frame_file(clip, 0)
+    }
+
+    fn frame_file(&self, clip: &Clip, number: u64) -> Result<PathBuf> {
+        let format = clip.pixel_format();
+        let options = format!(
+            "-vf trim=start_frame={number} -fps_mode passthrough -frames:v 1 -pix_fmt {format} -f rawvideo"
+        );
+        let path = self
+            .scratch
+            .path()
+            .join(clip.name)
+            .with_extension(format!("{number}.raw"));
         self.make(path, "", &self.short(clip)?, &options)
     }
 
     pub fn still(&self, clip: &Clip) -> Result<Picture> {
-        let mut file = std::fs::File::open(self.still_file(clip)?)?;
+        self.frame(clip, 0)
+    }
+
+    pub fn frame(&self, clip: &Clip, number: u64) -> Result<Picture> {
+        let mut file = std::fs::File::open(self.frame_file(clip, number)?)?;
         let mut result = Ok(());
         let picture = Picture::new(clip.format, clip.size.0, clip.size.1, |row| {
             if result.is_ok() {

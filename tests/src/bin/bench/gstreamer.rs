@@ -1,7 +1,7 @@
 //! Runs streams from a file or `appsrc` into `appsink`, and counts the frames that are complete.
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Barrier};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -107,6 +107,7 @@ impl Run {
             take_strides(&pipeline.get(&format!("out{n}")));
         }
         let _ = pipeline.set_state(gst::State::Playing);
+        let started = Arc::new(Barrier::new(streams));
         for (n, (counter, kept)) in counters
             .iter()
             .cloned()
@@ -114,9 +115,9 @@ impl Run {
             .enumerate()
         {
             let sink = pipeline.get(&format!("out{n}"));
-            let period = source.period();
+            let (period, started) = (source.period(), started.clone());
             std::thread::spawn(move || {
-                let cause = consume(&sink, &counter, &kept, period).err();
+                let cause = consume(&sink, &counter, &kept, period, &started).err();
                 counter
                     .end(cause.map_or("the clip is too short".into(), |cause| cause.to_string()));
             });
@@ -168,6 +169,7 @@ fn consume(
     counter: &Counter,
     kept: &Mutex<Kept>,
     period: u64,
+    started: &Barrier,
 ) -> Result<()> {
     for (number, sample) in (0..).zip(std::iter::from_fn(|| sink.pull_sample().ok())) {
         let buffer = sample.buffer().context("an empty sample")?;
@@ -176,6 +178,10 @@ fn consume(
             // Upstream's decoders have finished a CUDA frame when they push it.
             None if buffer.peek_memory(0).is_type("gst.cuda.memory") => {}
             None => drop(buffer.map_readable()?),
+        }
+        // Streams of `nvh264dec` that are under way can keep another from starting.
+        if number == 2 * COPIES as u64 {
+            started.wait();
         }
         // By then the source has made its copies, and the pools have grown.
         if number >= 2 * COPIES as u64 {

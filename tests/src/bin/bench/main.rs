@@ -9,6 +9,8 @@ mod gstreamer;
 mod jobs;
 mod meter;
 mod response;
+mod sampler;
+mod sampling;
 mod wide;
 
 use std::path::PathBuf;
@@ -21,7 +23,7 @@ use clips::Clips;
 #[derive(Parser)]
 #[command(about = "Measures the hw plugin beside the peers that are installed")]
 struct Options {
-    /// J1 to J11, J5+, J9-cpu, J10-cpu, wide, decode, engines, live, launch, streams, response, or clips (only makes them)
+    /// J1 to J11, J5+, J9-cpu, J10-cpu, T2 to T4, real, seek, wide, decode, engines, live, launch, streams, response, or clips (only makes them)
     #[arg(default_values = ["J1", "J2", "J3", "J4", "J5", "J6", "J7", "J8", "J9", "J10", "J11"])]
     names: Vec<String>,
     /// Where the generated clips are kept between runs
@@ -74,6 +76,8 @@ fn main() -> Result<()> {
             "streams" => wide::streams(&bench),
             "response" => response::run(&bench),
             "J5+" | "J9" | "J10" | "J11" | "J9-cpu" | "J10-cpu" => chains::run(&bench, name),
+            "T2" | "T3" | "T4" | "real" => sampling::run(&bench, name),
+            "seek" => sampling::seek(&bench),
             job => jobs::run(&bench, job),
         };
         if let Err(error) = result {
