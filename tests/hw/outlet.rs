@@ -7,6 +7,7 @@ pub fn add(suite: &mut Suite) {
     suite.test(an_unlinked_branch_ends_cleanly);
     suite.test(an_unlinked_pipeline_still_stops);
     suite.test(downstream_may_end_one_segment_and_take_the_next);
+    suite.test(a_snapshot_is_one_frame);
 }
 
 const CONVERTING: &str = "cltonemap ! capsfilter caps=video/x-raw,format=NV12";
@@ -46,4 +47,13 @@ fn downstream_may_end_one_segment_and_take_the_next() {
     assert!(harness.push_event(gst::event::Segment::new(&segment)));
     pad.remove_probe(ending.unwrap());
     assert!(harness.push_and_pull(picture.to_buffer()).is_ok());
+}
+
+fn a_snapshot_is_one_frame() {
+    let pipeline = Pipeline::new(
+        "videotestsrc ! video/x-raw,format=I420 ! cltonemap ! identity sleep-time=50000 \
+         ! pngenc snapshot=true ! appsink name=out sync=false",
+    );
+    pipeline.play();
+    assert_eq!(std::iter::from_fn(|| pipeline.pull("out")).count(), 1);
 }

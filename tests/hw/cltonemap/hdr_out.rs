@@ -2,7 +2,7 @@
 
 use gst_hw_color::transfer::nits;
 use gst_hw_meta::Api;
-use gst_hw_meta::hdr::HdrMeta;
+use gst_hw_meta::hdr::{HdrMeta, Levels};
 use gst_video::{VideoContentLightLevel, VideoMasteringDisplayInfo};
 
 use super::accuracy::{gamut, reshaping, stripes};
@@ -15,6 +15,7 @@ pub fn add(suite: &mut Suite) {
     suite.on_each(Api::OpenCl, sdr_white_becomes_reference_white);
     suite.on_each(Api::OpenCl, a_lower_peak_keeps_all_but_the_highlights);
     suite.on_each(Api::OpenCl, static_metadata_is_true_of_the_output);
+    suite.on_each(Api::OpenCl, the_first_caps_of_dolby_vision_are_already_true);
 }
 
 const HLG: &str = "colorimetry=bt2100-hlg";
@@ -167,4 +168,31 @@ fn static_metadata_is_true_of_the_output(device: &TestDevice) {
         );
         assert_eq!(stated, (display, content), "{tags} to {caps}");
     }
+}
+
+fn the_first_caps_of_dolby_vision_are_already_true(device: &TestDevice) {
+    let input = Codes::new(P010, (64, 32), |_, _| [500.0, 512.0, 512.0]);
+    let mut buffer = input.0.to_buffer();
+    let meta = HdrMeta {
+        levels: Levels {
+            mastering_peak: 4000.0,
+            ..Levels::default()
+        },
+        reshaping: Some(reshaping(0.0, false).into()),
+    };
+    meta.attach(buffer.make_mut());
+    let mut rig = Rig::new(device, "", PQ);
+    rig.pass(buffer, input.caps(""));
+    let peak = |event: gst::Event| match event.view() {
+        gst::EventView::Caps(event) => Some(
+            VideoMasteringDisplayInfo::from_caps(event.caps())
+                .unwrap()
+                .max_display_mastering_luminance(),
+        ),
+        _ => None,
+    };
+    let peaks: Vec<_> = std::iter::from_fn(|| rig.0.try_pull_event())
+        .filter_map(peak)
+        .collect();
+    assert_eq!(peaks, [40_000_000]);
 }

@@ -17,9 +17,10 @@ use super::input::{Hints, Input};
 use super::negotiated::Negotiated;
 use super::overlays::Projection;
 use super::settings::Settings;
-use super::{caps, metas};
+use super::{caps, metas, sticky};
 use crate::filter::{self, Filter, FilterImpl, Stage, Stamped};
 use crate::orientation::{self, OrientationTags};
+use crate::picture::is_hdr;
 use crate::unnamed_color;
 
 static CAT: LazyLock<gst::DebugCategory> = LazyLock::new(|| {
@@ -38,6 +39,8 @@ struct Observed {
     tags: OrientationTags,
     /// With Dolby Vision's reshaping, its mastering peak.
     reshaped: Option<f32>,
+    /// Whether a frame has come, or word that none will.
+    has_begun: bool,
 }
 
 #[derive(Default)]
@@ -72,6 +75,23 @@ impl ClToneMap {
 
     fn negotiated(&self) -> Option<Arc<Negotiated>> {
         self.negotiated.lock().clone()
+    }
+
+    /// Dolby Vision 5 looks like SDR until its first frame, and encoders keep the first HDR metadata
+    /// that they are told. So until then, the events wait on the source pad.
+    fn caps_are_a_guess(&self) -> bool {
+        let makes_hdr = |n: Arc<Negotiated>| {
+            is_hdr(n.output.colorimetry) && !is_hdr(n.input.picture.colorimetry)
+        };
+        !self.observed.lock().has_begun && self.negotiated().is_some_and(makes_hdr)
+    }
+
+    /// Lets go what [`Self::caps_are_a_guess`] has held back.
+    fn begin(&self) {
+        if self.caps_are_a_guess() {
+            self.obj().reconfigure_src();
+        }
+        self.observed.lock().has_begun = true;
     }
 
     /// Negotiates again if a property, a tag or a meta has changed what the output should be.
@@ -202,6 +222,15 @@ impl ObjectImpl for ClToneMap {
         &PROPERTIES
     }
 
+    fn constructed(&self) {
+        self.parent_constructed();
+        let is_early = |pad: &gst::Pad| {
+            let element = pad.parent().and_downcast::<super::ClToneMap>();
+            element.is_some_and(|element| element.imp().caps_are_a_guess())
+        };
+        sticky::hold_back_while(self.obj().src_pad(), is_early);
+    }
+
     fn set_property(&self, _id: usize, value: &glib::Value, pspec: &glib::ParamSpec) {
         if pspec.name() == INPUT_COLORIMETRY {
             let stated: Option<String> = value.get().expect("GObject checks the type");
@@ -262,7 +291,10 @@ impl BaseTransformImpl for ClToneMap {
     }
 
     fn sink_event(&self, mut event: gst::Event) -> bool {
-        use gst::EventType::{FlushStop, Segment, StreamStart};
+        use gst::EventType::{Eos, FlushStop, Gap, Segment, SegmentDone, StreamStart};
+        if matches!(event.type_(), Eos | Gap | SegmentDone) {
+            self.begin();
+        }
         if matches!(event.type_(), FlushStop | Segment | StreamStart)
             && let Some(renderer) = &mut *self.renderer.lock()
         {
@@ -283,6 +315,7 @@ impl BaseTransformImpl for ClToneMap {
         is_discont: bool,
         buffer: gst::Buffer,
     ) -> Result<gst::FlowSuccess, gst::FlowError> {
+        self.begin();
         let meta = HdrMeta::from_buffer(&buffer).filter(|meta| meta.reshaping.is_some());
         self.observed.lock().reshaped = meta.map(|meta| meta.levels.mastering_peak);
         self.follow_hints();

@@ -11,6 +11,7 @@ mod negotiated;
 mod overlays;
 mod settings;
 mod size;
+mod sticky;
 
 use gst::prelude::*;
 

@@ -64,6 +64,8 @@ pub struct Emitter {
     in_hand: VecDeque<Entry>,
     latency: Option<gst::ClockTime>,
     has_warned: bool,
+    /// The segment that downstream wants no more frames of.
+    ended_segment: Option<u32>,
 }
 
 impl Source for Emitter {
@@ -95,6 +97,7 @@ impl Emitter {
             in_hand: VecDeque::new(),
             latency: None,
             has_warned: false,
+            ended_segment: None,
         }
     }
 
@@ -118,6 +121,9 @@ impl Emitter {
         };
         let id = entry.outcome.frame();
         let flow = match (entry.outcome, entry.delivery) {
+            _ if self.ended_segment == Some(entry.ticket.segment) => {
+                self.release(id, None).and(Err(gst::FlowError::Eos))
+            }
             (Outcome::Frame(_, picture), Some(delivery)) => {
                 self.push(id, picture, delivery.finish()?)
             }
@@ -126,6 +132,9 @@ impl Emitter {
             (Outcome::Lost(_), _) => self.release(id, Some(Fault::Loss)),
         };
         // Downstream can only have had enough of the segment that the frame was in.
+        if flow == Err(gst::FlowError::Eos) {
+            self.ended_segment = Some(entry.ticket.segment);
+        }
         let is_old = entry.ticket.segment != self.shared.segment.load(SeqCst);
         Ok(match flow {
             Err(gst::FlowError::Eos) if is_old => Ok(gst::FlowSuccess::Ok),

@@ -43,6 +43,8 @@ struct Waiting {
     count: usize,
     /// How many of those have a frame.
     frames: usize,
+    /// Downstream has ended this segment. An encoder that takes a snapshot would take any more too.
+    has_had_enough: bool,
 }
 
 impl FrameQueue {
@@ -99,6 +101,12 @@ impl FrameQueue {
         } else if event.is_serialized() {
             self.drain();
         }
+        if matches!(
+            event.type_(),
+            gst::EventType::Segment | gst::EventType::StreamStart
+        ) {
+            self.waiting.lock().has_had_enough = false;
+        }
         self.outlet.follow(event);
     }
 
@@ -138,9 +146,14 @@ impl<P: FnMut(gst::Buffer) -> Flow + Send + 'static> Source for Pusher<P> {
         };
         let buffer = delivery.map(Delivery::finish).transpose()?;
         drop(inputs);
-        let pushed = buffer.map(push);
+        let has_had_enough = waiting.lock().has_had_enough;
+        let pushed = buffer.map(|buffer| match has_had_enough {
+            true => Err(gst::FlowError::Eos),
+            false => push(buffer),
+        });
 
         let mut waiting = waiting.lock();
+        waiting.has_had_enough |= pushed == Some(Err(gst::FlowError::Eos));
         waiting.count -= 1;
         waiting.frames -= usize::from(pushed.is_some());
         Ok(Some(pushed.unwrap_or(Ok(gst::FlowSuccess::Ok))))
