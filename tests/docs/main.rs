@@ -1,14 +1,20 @@
 //! Runs each `gst-launch-1.0` command that the README and `docs/` print, as it is printed.
 //!
-//! A command runs in a folder that holds `hdr.mp4`, with the plugins loaded from their libraries.
+//! A command runs once for each kind of [`inputs`], in a folder that holds them, with the plugins
+//! loaded from their libraries. What it writes is then held against that input by [`outputs`].
+
+mod inputs;
+mod outputs;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use gst_hw_tests::Suite;
 use libtest_mimic::{Arguments, Trial};
+
+use inputs::Kind;
 
 const LAUNCH: &str = "gst-launch-1.0 ";
 const PLUGINS: [&str; 3] = ["libgsthw.so", "libgstmbinfo.so", "libgstx264mb.so"];
@@ -26,7 +32,7 @@ const OUTSIDE: [(&str, &str); 8] = [
     ("tcpclientsink", "a network peer"),
 ];
 const DISPLAY_WORDS: [&str; 4] = ["ximagesrc", "ximagesink", "autovideosink", "playbin"];
-const ENDLESS_SOURCES: [&str; 2] = ["ximagesrc", "videotestsrc"];
+const ENDLESS_SOURCES: [&str; 3] = ["ximagesrc", "videotestsrc", "playbin"];
 /// How long an endless command runs before it gets Ctrl-C, and how long any other may take.
 const ENDLESS_SECONDS: &str = "6";
 const LIMIT_SECONDS: &str = "120";
@@ -45,22 +51,41 @@ fn main() -> Result<ExitCode> {
     let mut trials = Vec::new();
     for page in pages {
         for (line, command) in commands(&std::fs::read_to_string(root.join(&page))?) {
-            let need = lacks(&command, has_gpu);
-            let name = format!("{}:{line}", page.display());
-            let plugins = plugins.clone();
-            let trial = Trial::test(name, move || {
-                run(&command, &plugins).map_err(|error| format!("{command}\n{error:#}").into())
-            });
-            trials.push(match need {
-                Some(need) => trial
-                    .with_ignored_flag(true)
-                    .with_kind(format!("skipped: needs {need}")),
-                None => trial,
-            });
+            let kinds = inputs::kinds_for(&command);
+            let trial = |kind| {
+                trial(
+                    format!("{}:{line}", page.display()),
+                    &command,
+                    kind,
+                    has_gpu,
+                    &plugins,
+                )
+            };
+            trials.extend(kinds.into_iter().map(trial));
         }
     }
     ensure!(!trials.is_empty(), "the manual prints no pipeline");
     Ok(libtest_mimic::run(&Arguments::from_args(), trials).exit_code())
+}
+
+fn trial(
+    place: String,
+    command: &str,
+    kind: Option<&'static Kind>,
+    has_gpu: bool,
+    plugins: &Arc<Plugins>,
+) -> Trial {
+    let name = kind.map_or(place.clone(), |kind| format!("{place}/{}", kind.name));
+    let (need, command, plugins) = (lacks(command, has_gpu), command.to_owned(), plugins.clone());
+    let trial = Trial::test(name, move || {
+        run(&command, kind, &plugins).map_err(|error| format!("{command}\n{error:#}").into())
+    });
+    match need {
+        Some(need) => trial
+            .with_ignored_flag(true)
+            .with_kind(format!("skipped: needs {need}")),
+        None => trial,
+    }
 }
 
 /// Each command in an `sh` block, from `gst-launch-1.0` on, with its line number.
@@ -131,20 +156,16 @@ impl Plugins {
     }
 }
 
-fn run(command: &str, plugins: &Plugins) -> Result<()> {
+fn run(command: &str, kind: Option<&Kind>, plugins: &Plugins) -> Result<()> {
     let folder = tempfile::tempdir()?;
-    succeed(
-        Command::new("ffmpeg").current_dir(&folder).args(
-            "-v error -f lavfi -i testsrc2=s=640x360:r=24:d=2 -f lavfi -i sine=d=2 \
-         -c:v libx265 -preset ultrafast -x265-params log-level=error -pix_fmt yuv420p10le \
-         -color_trc smpte2084 -color_primaries bt2020 -colorspace bt2020nc hdr.mp4"
-                .split_whitespace(),
-        ),
-    )?;
+    if let Some(kind) = kind {
+        kind.link_into(folder.path())?;
+    }
 
-    // A test sends nothing to the network: packets end in a `fakesink`.
+    // A test sends nothing to the network: packets end in a `fakesink`, and so does sound.
     let command = match command.split_once("udpsink") {
         Some((rest, _)) => format!("{rest} fakesink"),
+        None if mentions(command, &["playbin"]) => format!("{command} audio-sink=fakesink"),
         None => command.into(),
     };
     let is_endless = mentions(&command, &ENDLESS_SOURCES) && !command.contains("num-buffers");
@@ -171,11 +192,8 @@ fn run(command: &str, plugins: &Plugins) -> Result<()> {
 
     for entry in folder.path().read_dir()? {
         let path = entry?.path();
-        ensure!(path.metadata()?.len() > 0, "{path:?} is empty");
-        if path.extension().is_some_and(|e| e == "mp4" || e == "mkv") {
-            let mut decode = Command::new("ffmpeg");
-            decode.args(["-v", "error", "-xerror", "-i"]).arg(path);
-            succeed(decode.args(["-map", "v", "-f", "null", "-"]))?;
+        if !path.is_symlink() {
+            outputs::check(&path, &command, kind).with_context(|| format!("in {path:?}"))?;
         }
     }
     Ok(())
