@@ -101,11 +101,21 @@ INLINE void store(global uchar *start, int word, uints words) {
     else *(global stored_uints *)start = words;
 }
 
-// The value `position` samples on from `here`, for a position from -1 to 1.
-#define BETWEEN(before, here, after, position)                \
-    (position == 0.0f  ? here                                 \
-     : position < 0.0f ? here + (before - here) * -(position) \
-                       : here + (after - here) * (position))
+// The value `position` samples from `here`, towards its neighbour on that side. Give it only names:
+// Mesa's compiler takes minutes over the copies of a load that it would make.
+#define BETWEEN(here, neighbour, position) \
+    (position == 0.0f ? here : here + (neighbour - here) * (position < 0.0f ? -position : position))
+
+// The same between two rows, for what `load` and `load_one` give.
+INLINE floats load_between(Row here, Row next, float down, int x, int phase, int every, bool inside) {
+    const floats own = load(here, x, phase, every, inside), other = load(next, x, phase, every, inside);
+    return BETWEEN(own, other, down);
+}
+
+INLINE float load_one_between(Row here, Row next, float down, int x) {
+    const float own = load_one(here, x), other = load_one(next, x);
+    return BETWEEN(own, other, down);
+}
 
 // Component `n` of the pixels from x on, in row y + `lower`: the even and the odd columns. Both x
 // and y are even. Chroma is interpolated.
@@ -114,25 +124,18 @@ INLINE void load_component(global const uchar *frame, Image image, Format format
     const Packing packing = NTH(format, n);
     const float down = packing.half_y ? format.chroma_y + format.chroma_step * lower : 0.0f;
     const int own_y = packing.half_y ? y >> 1 : y + lower;
-    const Row above = row_of(frame, NTH(image, n), format, n, own_y - 1);
     const Row here = row_of(frame, NTH(image, n), format, n, own_y);
-    const Row below = row_of(frame, NTH(image, n), format, n, own_y + 1);
-#define COLUMNS(read) BETWEEN(read(above), read(here), read(below), down)
-#define HALF_ROW(row) load(row, (x >> 1), 0, 1, inside)
-#define LEFT_OF_IT(row) load_one(row, (x >> 1) - 1)
-#define RIGHT_OF_IT(row) load_one(row, (x >> 1) + LANES)
-#define EVEN_COLUMNS(row) load(row, x, 0, 2, inside)
-#define ODD_COLUMNS(row) load(row, x, 1, 2, inside)
+    const Row next = row_of(frame, NTH(image, n), format, n, own_y + (down < 0.0f ? -1 : 1));
     if (packing.half_x) {
-        const floats own = COLUMNS(HALF_ROW);
-        const floats left = (floats)(COLUMNS(LEFT_OF_IT), BUT_LAST(own));
-        const floats right = (floats)(BUT_FIRST(own), COLUMNS(RIGHT_OF_IT));
+        const floats own = load_between(here, next, down, x >> 1, 0, 1, inside);
+        const floats left = (floats)(load_one_between(here, next, down, (x >> 1) - 1), BUT_LAST(own));
+        const floats right = (floats)(BUT_FIRST(own), load_one_between(here, next, down, (x >> 1) + LANES));
         const float first = format.chroma_x, second = first + format.chroma_step;
-        *even = BETWEEN(left, own, right, first);
-        *odd = BETWEEN(left, own, right, second);
+        *even = BETWEEN(own, (first < 0.0f ? left : right), first);
+        *odd = BETWEEN(own, (second < 0.0f ? left : right), second);
     } else {
-        *even = COLUMNS(EVEN_COLUMNS);
-        *odd = COLUMNS(ODD_COLUMNS);
+        *even = load_between(here, next, down, x, 0, 2, inside);
+        *odd = load_between(here, next, down, x, 1, 2, inside);
     }
 }
 
