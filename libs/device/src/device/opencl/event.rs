@@ -39,6 +39,8 @@ pub struct Event {
     pub context: Arc<Context>,
 }
 
+const WORK: &str = "enqueued OpenCL work";
+
 impl device::Event for Event {
     fn handle(&self) -> EventHandle {
         EventHandle::from_ptr(self.event.get())
@@ -50,11 +52,10 @@ impl device::Event for Event {
 
     fn poll(&self) -> Option<Result<()>> {
         match self.event.command_execution_status().map(|status| status.0) {
-            Ok(CL_COMPLETE) => Some(Ok(())),
+            // Only a wait makes the work's results visible. It returns at once by now.
+            Ok(CL_COMPLETE) => Some(self.event.wait().map_err(|status| error(WORK, status))),
             Ok(running) if running > 0 => None,
-            Ok(status) | Err(ClError(status)) => {
-                Some(Err(error("enqueued OpenCL work", ClError(status))))
-            }
+            Ok(status) | Err(ClError(status)) => Some(Err(error(WORK, ClError(status)))),
         }
     }
 
