@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Identity {
     Gpu(uuid::Uuid),
-    /// A processor with no UUID, by its `cl_device_id`.
+    /// A processor with no UUID of its own, by its `cl_device_id`.
     Other(AdapterHandle),
 }
 

@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use gst_hw_device::Device;
 use gst_hw_device::error::{Error, Result};
-use gst_hw_device::opencl::{Context, cl};
-use opencl3::platform::Platform;
+use gst_hw_device::opencl::{Context, NVIDIA, POCL, cl};
 use parking_lot::Mutex;
 
 use super::{BANDS, Kernel, Listing, VECTOR_ALIGNMENT};
@@ -27,13 +26,12 @@ enum Dialect {
 
 impl Dialect {
     fn of(context: &Context) -> Result<Self> {
-        let platform = cl("clGetDeviceInfo", || context.device().platform())?;
-        let name = cl("clGetPlatformInfo", || Platform::new(platform).name())?;
+        let name = context.platform()?;
         // `FAILPOINTS=gpu-kernels=return` lets the tests run the code for GPUs where there is none.
         fail::fail_point!("gpu-kernels", |_| Ok(Self::Standard));
         Ok(match (name.as_str(), context.is_cpu()) {
-            ("NVIDIA CUDA", _) => Self::Nvidia,
-            ("Portable Computing Language" | "Intel(R) OpenCL", true) => Self::ClangCpu,
+            (NVIDIA, _) => Self::Nvidia,
+            (POCL | "Intel(R) OpenCL", true) => Self::ClangCpu,
             _ => Self::Standard,
         })
     }

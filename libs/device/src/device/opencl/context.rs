@@ -9,12 +9,13 @@ use opencl3::device::{CL_DEVICE_TYPE_CPU, Device};
 use opencl3::program::Program;
 use opencl3::types::{cl_command_queue, cl_context, cl_device_id};
 
-use super::adapters::adapter;
+use super::adapters::{NVIDIA, POCL, adapter, platform_name};
+use super::cache::Cache;
 use super::imports::Imports;
 use super::objects::OwnedQueue;
 use super::status::cl;
-use crate::device::Adapter;
-use crate::error::{Error, Result};
+use crate::device::{Adapter, CAT};
+use crate::error::{Error, Result, fault_point};
 
 pub struct Context {
     /// For the blocking calls that setting up memory needs.
@@ -108,10 +109,39 @@ impl Context {
         self.is_cpu
     }
 
-    /// Compiles OpenCL C. The drivers keep their own caches of compiled kernels.
+    /// The name of the driver.
+    pub fn platform(&self) -> Result<String> {
+        cl("clGetPlatformInfo", || platform_name(&self.device()))
+    }
+
+    pub fn cache(&self) -> Result<Cache> {
+        cl("clGetDeviceInfo", || Cache::of(&self.device()))
+    }
+
+    /// Compiles OpenCL C, unless an earlier run has.
     pub fn build(&self, source: &str, options: &str) -> Result<Program> {
-        crate::error::fault_point("clBuildProgram")?;
-        Program::create_and_build_from_source(&self.context, source, options)
-            .map_err(|log| Error::driver("clBuildProgram", log))
+        fault_point("clBuildProgram")?;
+        let compile = || {
+            Program::create_and_build_from_source(&self.context, source, options)
+                .map_err(|log| Error::driver("clBuildProgram", log))
+        };
+        // These keep caches of their own, and PoCL compiles everything again to give a binary.
+        if [NVIDIA, POCL].contains(&self.platform()?.as_str()) {
+            return compile();
+        }
+        let (cache, key) = (self.cache()?, format!("{options}\n{source}"));
+        if let Some(binary) = cache.load(&key) {
+            match Program::create_and_build_from_binary(&self.context, &[&binary], options) {
+                Ok(program) => return Ok(program),
+                Err(cause) => gst::info!(CAT, "the driver refuses a cached program: {cause}"),
+            }
+        }
+        let program = compile()?;
+        // An application's context may have other devices, whose binaries are empty.
+        let binaries = program.get_binaries().unwrap_or_default();
+        if let Some(binary) = binaries.iter().find(|binary| !binary.is_empty()) {
+            cache.store(&key, binary);
+        }
+        Ok(program)
     }
 }

@@ -1,9 +1,10 @@
 //! The OpenCL back end.
 //!
-//! `backend` joins the parts. They stand on `context`, and that on `objects` and `imports`.
+//! `backend` joins the parts. They stand on `context`, and that on the others.
 
 mod adapters;
 mod backend;
+mod cache;
 mod context;
 mod event;
 mod imports;
@@ -12,7 +13,8 @@ mod objects;
 mod queue;
 mod status;
 
-pub use adapters::adapters;
+pub use adapters::{NVIDIA, POCL, adapters};
+pub use cache::Cache;
 pub use context::Context;
 pub use queue::CommandQueue;
 pub use status::cl;
