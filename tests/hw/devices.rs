@@ -26,7 +26,11 @@ pub fn add(suite: &mut Suite) {
         a_missing_driver_is_an_error_that_names_the_cure,
     );
     suite.on_gpu(a_gpu_can_be_named_by_its_uuid);
-    suite.test(frames_cross_between_any_two_devices);
+    suite.test_if(
+        suite.devices().len() > 1,
+        "two devices",
+        frames_cross_between_any_two_devices,
+    );
 }
 
 fn set_of(pipeline: &Pipeline) -> DeviceSet {
@@ -181,7 +185,6 @@ fn a_device_named_on_one_element_becomes_the_pipelines() {
 
 fn frames_cross_between_any_two_devices() {
     let devices = TestDevice::all();
-    assert!(devices.len() > 1, "PoCL presents two devices");
     let picture = Picture::random(&mut Rng::with_seed(7), VideoFormat::I420, 123, 77);
     for (from, to) in devices
         .iter()

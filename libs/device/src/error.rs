@@ -11,6 +11,9 @@ pub enum Error {
     /// A device or its driver is missing.
     #[error("{0}")]
     NotFound(String),
+    /// A device's driver cannot run our kernels, or gets them wrong.
+    #[error("{0}")]
+    Unfit(String),
     /// A property or a context from the application cannot be honoured.
     #[error("{0}")]
     Settings(String),
@@ -56,7 +59,9 @@ impl From<Error> for gst::ErrorMessage {
             Error::OutOfMemory { .. } => {
                 gst::error_msg!(gst::ResourceError::NoSpaceLeft, ("{error}"))
             }
-            Error::Driver { .. } => gst::error_msg!(gst::LibraryError::Failed, ("{error}")),
+            Error::Unfit(_) | Error::Driver { .. } => {
+                gst::error_msg!(gst::LibraryError::Failed, ("{error}"))
+            }
         }
     }
 }

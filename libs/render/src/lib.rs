@@ -6,6 +6,7 @@
 //!
 //! A [`Deinterlacer`] reads several frames for each that it writes, so it is a pass of its own.
 
+mod check;
 mod deinterlace;
 mod image;
 mod job;
@@ -19,6 +20,7 @@ mod steps;
 mod target;
 mod tone;
 
+pub use check::{check_device, check_device_again};
 pub use deinterlace::{Deinterlacer, Field, Window, can_deinterlace};
 pub use image::{Siting, is_readable};
 pub use job::{Job, ToneSettings};

@@ -6,10 +6,9 @@ use gst::prelude::*;
 use gst_hw_meta::context::{DEVICE_CONTEXT, EXTERNAL_CONTEXT, External};
 use parking_lot::Mutex;
 
+use super::adoption::{adopt_external, adopt_upstream};
 use super::discovery::{announce, ask_neighbours, find_context, pipeline_set, set_in};
-use super::{
-    Api, CAT, ContextHandle, Device, DeviceSet, Family, QueueHandle, cuda, gstcuda, opencl,
-};
+use super::{Api, CAT, Device, DeviceSet, Family, Identity, gstcuda};
 use crate::error::{Error, Result};
 
 const UPSTREAM_USES_IT: &str = "upstream's CUDA elements use it";
@@ -50,6 +49,9 @@ fn open_device(element: &gst::Element, api: Api) -> Option<Arc<Device>> {
     members.find(|device| wanted.is_none_or(|context| device.backend.context().0 == context))
 }
 
+/// Fails, with the cause, for a device that cannot do an element's work.
+pub type Check = fn(&Device) -> Result<()>;
+
 /// A started element's view of the pipeline's devices. It keeps those that it has opened.
 pub struct Binding {
     element: glib::WeakRef<gst::Element>,
@@ -59,6 +61,9 @@ pub struct Binding {
     /// The API that made that demand.
     chosen_api: Option<Api>,
     opened: Mutex<Vec<Arc<Device>>>,
+    check: Check,
+    /// The devices that failed the check, and how.
+    passed_over: Mutex<Vec<(Arc<Device>, Error)>>,
 }
 
 impl Binding {
@@ -86,7 +91,18 @@ impl Binding {
             chosen: external.map(|device| device.family.clone()).or(named),
             chosen_api: Api::named_by(selector).or(external.map(|device| device.api())),
             opened: Mutex::new(opened),
+            check: |_| Ok(()),
+            passed_over: Mutex::default(),
         })
+    }
+
+    /// Uses only devices that pass `check`. One that fails is an error if it was asked for, and is
+    /// otherwise passed over with a warning.
+    pub fn checking(mut self, check: Check) -> Result<Self> {
+        for device in self.opened.get_mut() {
+            check(device)?;
+        }
+        Ok(Self { check, ..self })
     }
 
     /// The element's name, for the log.
@@ -125,13 +141,20 @@ impl Binding {
         if self.chosen.is_none()
             && let Some(near) = near.filter(|near| near.family.supports(api))
         {
-            return Ok(self.keep(near.family.derive(api)?, "it holds the frames"));
+            let device = near.family.derive(api)?;
+            if self.admit(&device, "it holds the frames")? {
+                return Ok(device);
+            }
         }
         if let Some(device) = self.opened.lock().iter().find(|d| d.api() == api) {
             return Ok(device.clone());
         }
-        let (device, reason) = self.choose(api)?;
-        Ok(self.keep(device, reason))
+        loop {
+            let (device, reason) = self.choose(api)?;
+            if self.admit(&device, reason)? {
+                return Ok(device);
+            }
+        }
     }
 
     /// The device on a context of upstream's CUDA library.
@@ -141,7 +164,9 @@ impl Binding {
         if let Some(device) = self.opened.lock().iter().find(is_same) {
             return Ok(device.clone());
         }
-        Ok(self.keep(adopt_upstream(&self.set, upstream)?, UPSTREAM_USES_IT))
+        let device = adopt_upstream(&self.set, upstream)?;
+        self.keep(&device, UPSTREAM_USES_IT);
+        Ok(device)
     }
 
     /// The context in which to hand frames from `near` to upstream's CUDA elements: theirs, or a
@@ -180,11 +205,19 @@ impl Binding {
         if let Some(family) = &self.chosen {
             return Ok((family.derive(api)?, "it was asked for"));
         }
-        if let Some(family) = self.set.families().iter().find(|f| f.supports(api)) {
+        let is_usable = |f: &&Arc<Family>| f.supports(api) && !self.has_passed_over(f.identity());
+        if let Some(family) = self.set.families().iter().find(is_usable) {
             return Ok((family.derive(api)?, "the pipeline uses it"));
         }
-        let best = &self.set.inventory().list(api)?[0];
-        if best.is_cpu
+        let adapters = self.set.inventory().list(api)?;
+        let Some(best) = adapters.iter().find(|a| !self.has_passed_over(a.identity)) else {
+            let causes = Vec::from_iter(self.passed_over.lock().iter().map(|(_, e)| e.to_string()));
+            return Err(Error::NotFound(format!(
+                "no {api} device is fit for use: {}; install another driver, such as pocl-opencl-icd",
+                causes.join("; ")
+            )));
+        };
+        if adapters[0].is_cpu
             && let Ok([gpu, ..]) = self.set.inventory().list(Api::Cuda)
             && let Some(element) = self.element.upgrade()
         {
@@ -199,53 +232,43 @@ impl Binding {
         Ok((device, "it is the best one present"))
     }
 
-    fn keep(&self, device: Arc<Device>, reason: &str) -> Arc<Device> {
+    /// Whether the element may work on `device`, which it then keeps.
+    fn admit(&self, device: &Arc<Device>, reason: &str) -> Result<bool> {
+        if self.opened.lock().iter().any(|d| Arc::ptr_eq(d, device)) {
+            return Ok(true);
+        }
+        let is_same = |(failed, _): &(Arc<Device>, Error)| Arc::ptr_eq(failed, device);
+        if self.passed_over.lock().iter().any(is_same) {
+            return Ok(false);
+        }
+        match (self.check)(device) {
+            Ok(()) => {
+                self.keep(device, reason);
+                Ok(true)
+            }
+            Err(cause @ Error::Unfit(_)) if self.chosen.is_none() => {
+                if let Some(element) = self.element.upgrade() {
+                    let failed = gst::LibraryError::Failed;
+                    gst::element_warning!(element, failed, ("{cause}; it is passed over"));
+                }
+                self.passed_over.lock().push((device.clone(), cause));
+                Ok(false)
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    fn has_passed_over(&self, identity: Identity) -> bool {
+        let passed_over = self.passed_over.lock();
+        (passed_over.iter()).any(|(device, _)| device.adapter.identity == identity)
+    }
+
+    fn keep(&self, device: &Arc<Device>, reason: &str) {
         let mut opened = self.opened.lock();
-        if !opened.iter().any(|kept| Arc::ptr_eq(kept, &device)) {
+        if !opened.iter().any(|kept| Arc::ptr_eq(kept, device)) {
             gst::info!(CAT, "{} works on {device:?}, as {reason}", self.name());
             opened.push(device.clone());
-            self.set.note_use(&device);
+            self.set.note_use(device);
         }
-        device
     }
-}
-
-fn adopt_external(set: &DeviceSet, context: &gst::Context) -> Result<Vec<Arc<Device>>> {
-    let refuse = |cause: &dyn std::fmt::Display| {
-        Error::Settings(format!(
-            "the {EXTERNAL_CONTEXT} context is refused: {cause}"
-        ))
-    };
-    let external = External::from_context(context).map_err(|cause| refuse(&cause))?;
-    let cuda = external.cuda.map(|handles| {
-        // SAFETY: whoever made the context vouches for its handles while the pipeline lives.
-        let context = unsafe { cuda::Context::borrow(ContextHandle(handles.context), ()) }?;
-        // SAFETY: as above.
-        let stream = unsafe { context.usable_stream(QueueHandle(handles.stream)) }?;
-        adopt_cuda(set, context, stream)
-    });
-    let opencl = external.opencl.map(|handles| {
-        // SAFETY: as above.
-        let context = unsafe { opencl::Context::borrow(handles) }?;
-        let adapter = context.adapter(set.inventory().list(Api::OpenCl)?)?;
-        let queue = (handles.queue != 0).then_some(QueueHandle(handles.queue));
-        set.adopt(&adapter, Arc::new(context), queue)
-    });
-    let devices: Result<_> = cuda.into_iter().chain(opencl).collect();
-    devices.map_err(|cause| refuse(&cause))
-}
-
-fn adopt_upstream(set: &DeviceSet, upstream: &gstcuda::Context) -> Result<Arc<Device>> {
-    // SAFETY: the object keeps its context alive.
-    let context = unsafe { cuda::Context::borrow(upstream.handle(), upstream.clone()) }?;
-    adopt_cuda(set, context, None)
-}
-
-fn adopt_cuda(
-    set: &DeviceSet,
-    context: cuda::Context,
-    stream: Option<QueueHandle>,
-) -> Result<Arc<Device>> {
-    let adapter = context.adapter()?;
-    set.adopt(&adapter, Arc::new(context), stream)
 }

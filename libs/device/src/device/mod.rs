@@ -1,6 +1,7 @@
 //! Devices, their families, and how elements come to share them.
 
 mod adapter;
+mod adoption;
 mod backend;
 mod binding;
 pub mod cuda;
@@ -24,7 +25,7 @@ pub use adapter::{Adapter, Identity};
 pub use backend::{
     Address, Backend, Buffer, Extent, HostBytes, Import, ImportSource, Owner, Queue, Rows,
 };
-pub use binding::{Binding, device_property, pipeline_device};
+pub use binding::{Binding, Check, device_property, pipeline_device};
 pub use discovery::{answer_context_query, lasting_context};
 pub use family::{DeviceSet, Family};
 pub use fence::{Event, Fence};
@@ -68,6 +69,12 @@ impl Device {
             kept: Mutex::default(),
             backend,
         })
+    }
+
+    /// Another device on the same context, whose work never waits behind an application's.
+    pub fn with_own_queues(&self) -> Arc<Self> {
+        let (adapter, family) = (self.adapter.clone(), self.family.clone());
+        Self::new(adapter, family, self.backend.clone(), None)
     }
 
     pub fn adapter(&self) -> &Adapter {

@@ -31,7 +31,8 @@ impl Running {
         device: &str,
         stats: Arc<Stats>,
     ) -> Result<Self> {
-        let binding = Arc::new(Binding::new(element, device)?);
+        let binding =
+            Arc::new(Binding::new(element, device)?.checking(gst_hw_render::check_device)?);
         binding.require(Api::OpenCl)?;
         let engine = || Engine::new(binding.clone(), stats.clone());
         let batcher = Arc::new(Batcher::new(engine(), Outlet::new(element)));

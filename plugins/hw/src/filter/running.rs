@@ -28,7 +28,11 @@ impl Running {
         device: &str,
         stats: Arc<Stats>,
     ) -> Result<Self> {
-        let binding = Arc::new(Binding::new(filter, device)?);
+        let mut binding = Binding::new(filter, device)?;
+        if stage.computes_in().is_some() {
+            binding = binding.checking(gst_hw_render::check_device)?;
+        }
+        let binding = Arc::new(binding);
         let gives_only_device_frames = stage.outputs(&[]).is_empty();
         if let Some(api) = stage.requires() {
             binding.require(api)?;
