@@ -1,6 +1,7 @@
 //! An application that takes frames from a file by their numbers. One pipeline seeks and demuxes, and
 //! feeds the pieces to another, which decodes them all at once.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -70,8 +71,9 @@ impl Video {
         let source = decoder.get::<AppSrc>("in");
         source.set_caps(Some(&self.caps));
         decoder.set_state(gst::State::Playing)?;
+        let mut found = 0;
         for piece in numbers.chunk_by(|a, b| b - a <= NEAR) {
-            self.feed(piece, &source)?;
+            found += self.feed(piece, &source)?;
         }
         source.end_of_stream()?;
         decoder.wait().map_err(anyhow::Error::msg)?;
@@ -80,7 +82,7 @@ impl Video {
         let samples: Vec<_> =
             std::iter::from_fn(|| sink.try_pull_sample(ClockTime::ZERO)).collect();
         ensure!(
-            samples.len() == numbers.len(),
+            samples.len() == found,
             "{} frames came for {numbers:?}",
             samples.len()
         );
@@ -91,23 +93,26 @@ impl Video {
     }
 
     /// Feeds the buffers from the keyframe before the `wanted` frames up to the last of them.
-    fn feed(&self, wanted: &[u64], source: &AppSrc) -> Result<()> {
-        let (mut sample, mut missing) = (self.seek(wanted[0])?, wanted.len());
+    /// Returns how many of those the file has, as its duration may be that of a longer audio track.
+    fn feed(&self, wanted: &[u64], source: &AppSrc) -> Result<usize> {
+        let (mut next, mut found) = (Some(self.seek(wanted[0])?), HashSet::new());
         let mut flags = BufferFlags::DISCONT;
-        loop {
-            let is_wanted = wanted.contains(&self.number(&sample)?);
-            flags.set(BufferFlags::DECODE_ONLY, !is_wanted);
-            let mut buffer = sample.buffer_owned().context("no buffer")?;
-            buffer
-                .make_mut()
-                .set_flags(std::mem::replace(&mut flags, BufferFlags::empty()));
-            source.push_buffer(buffer)?;
-            missing -= usize::from(is_wanted);
-            if missing == 0 {
-                return Ok(());
+        while let Some(sample) = next {
+            let number = self.number(&sample)?;
+            // A hidden VP9 frame may have the timestamp of the shown one that follows it.
+            if wanted.contains(&number) {
+                found.insert(number);
+            } else if found.len() == wanted.len() {
+                break;
+            } else {
+                flags |= BufferFlags::DECODE_ONLY;
             }
-            sample = self.next()?;
+            let mut buffer = sample.buffer_owned().context("no buffer")?;
+            buffer.make_mut().set_flags(flags);
+            source.push_buffer(buffer)?;
+            (next, flags) = (self.next(), BufferFlags::empty());
         }
+        Ok(found.len())
     }
 
     /// Gives the last keyframe that is shown no later than frame `number`.
@@ -117,7 +122,7 @@ impl Video {
         for target in (0..=number).rev() {
             self.demuxer
                 .seek_simple(flags, self.frame * target + self.frame / 2)?;
-            let keyframe = self.next()?;
+            let keyframe = self.next().context("the file ends too soon")?;
             if self.number(&keyframe)? <= number {
                 return Ok(keyframe);
             }
@@ -125,9 +130,8 @@ impl Video {
         anyhow::bail!("no keyframe comes before frame {number}")
     }
 
-    fn next(&self) -> Result<gst::Sample> {
-        let sample = self.demuxer.get::<AppSink>("out").try_pull_sample(TIMEOUT);
-        sample.context("the file ends too soon")
+    fn next(&self) -> Option<gst::Sample> {
+        self.demuxer.get::<AppSink>("out").try_pull_sample(TIMEOUT)
     }
 
     /// Pictures that an edit list hides have the highest number.

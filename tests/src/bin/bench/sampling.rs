@@ -55,7 +55,9 @@ pub fn run(bench: &Bench, name: &str) -> Result<()> {
 fn check(bench: &Bench, devices: &gst::Context) -> Result<()> {
     let (clip, frames) = (&SAMPLED_1080P, [7, 58, 1000, 1001, 5999]);
     let video = Video::open(&bench.clips.long(clip)?)?;
-    for (sample, frame) in video.frames(&frames, devices)?.iter().zip(frames) {
+    let samples = video.frames(&frames, devices)?;
+    ensure!(samples.len() == frames.len(), "frames are missing");
+    for (sample, frame) in samples.iter().zip(frames) {
         let expected = bench.clips.frame(clip, frame % clip.gop)?;
         ensure!(Picture::of(sample) == expected, "frame {frame} is wrong");
     }
@@ -184,9 +186,11 @@ fn real_clips(devices: &gst::Context, window: Duration) -> Result<()> {
         .collect();
     files.retain(|file| {
         let is_known = |e| ["mp4", "mkv", "webm"].iter().any(|known| e == *known);
-        let decodes = || spaced_frames(file, devices);
+        let report = |error: &_| println!("  leaving out {}: {error}", file.display());
+        let decodes = || spaced_frames(file, devices).inspect_err(report);
         file.extension().is_some_and(is_known) && decodes().is_ok()
     });
+    ensure!(!files.is_empty(), "{} has no such file", folder.display());
     files.sort();
     println!("\nT2 and T4 on each real clip, and T3 on all of them mixed");
     for file in &files {
