@@ -33,6 +33,8 @@ impl Av1 {
         if *self.sequence_bytes != *obu.whole {
             let mut data = obu.whole;
             let header = ObuHeader::parse(&mut data).ok()?;
+            // The library counts zero bits in a `u8`. Only padding has a run that would overflow it.
+            data = &data[..memchr::memmem::find(data, &[0; 31]).unwrap_or(data.len())];
             self.sequence = Some(SequenceHeaderObu::parse(header, &mut data).ok()?);
             self.sequence_bytes = obu.whole.into();
         }
@@ -149,4 +151,17 @@ fn read_refreshed_slots(bits: &mut Bits, sequence: &SequenceHeaderObu) -> Option
         let _primary_ref_frame = bits.read(3)?;
     }
     bits.read(8)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_endless_number_in_a_sequence_header_is_damage() {
+        // The timing information ends in a number of variable length.
+        let mut obu = vec![0x0a, 60, 0x04, 0, 0, 0, 4, 0, 0, 0, 0x7a];
+        obu.resize(2 + 60, 0);
+        assert!(Av1::default().read(&obu).is_err());
+    }
 }
