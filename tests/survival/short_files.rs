@@ -136,6 +136,8 @@ fn hwnvdec_holds_no_more_after_many_and_nothing_at_the_end(device: &TestDevice) 
     let expected = (files.each_ref()).map(|file| decode(file, &lasting_devices().unwrap()));
     assert!(expected.iter().all(|frames| frames.len() == WANTED.len()));
     let largest = encode("x264enc", 320, 256);
+    // The driver keeps some memory for good once it has had that many decoders.
+    fill_idle_decoders(&chain, &largest, &lasting_devices().unwrap());
     let (unused, context) = (at_rest(), lasting_devices().unwrap());
 
     let play_many = |count: u64| {

@@ -167,6 +167,13 @@ fn decode(pipeline: &Pipeline, input: &[gst::Sample]) -> (Vec<Frame>, Vec<ClockT
 
 /// Decodes seeded sets of frames through `chain`, and compares them with all that `judge` gives.
 fn assert_any_set_is_exact(name: &str, video: &Video, chain: &str, judge: &str) {
+    // Making decoders afresh would take most of the time.
+    let devices = gst_hw_meta::context::lasting_devices().unwrap();
+    let open = |chain| {
+        let pipeline = open(chain);
+        pipeline.set_context(&devices);
+        pipeline
+    };
     let (all, _) = decode(&open(judge), &video.all());
     assert_eq!(all.len(), video.frames.len(), "{name}");
     for seed in 0..rounds(6) {
