@@ -16,6 +16,7 @@ use crate::clips::{SAMPLED_4K, SAMPLED_360P, SAMPLED_1080P};
 use crate::sampler::Video;
 
 const REPEATS: usize = 7;
+const SEEKS: u32 = 12;
 /// Clips that are read at once: two for each engine of the largest GPUs.
 const THREADS: u64 = 14;
 
@@ -209,19 +210,22 @@ pub fn seek(bench: &Bench) -> Result<()> {
         player.set_property("uri", glib::filename_to_uri(bench.clips.long(clip)?, None)?);
         player.set_state(gst::State::Paused)?;
         player.state(TIMEOUT).0?;
-        let round = |_| -> Result<f64> {
-            let (mut rng, start) = (fastrand::Rng::with_seed(1), Instant::now());
-            for _ in 0..20 {
-                let target = ClockTime::from_mseconds(rng.u64(..60_000));
+        let round = |pause| -> Result<f64> {
+            let (mut rng, mut total) = (fastrand::Rng::with_seed(1), 0.0);
+            for _ in 0..SEEKS {
+                std::thread::sleep(Duration::from_millis(pause));
+                let (target, start) = (ClockTime::from_mseconds(rng.u64(..60_000)), Instant::now());
                 player.seek_simple(gst::SeekFlags::FLUSH | gst::SeekFlags::ACCURATE, target)?;
                 player.state(TIMEOUT).0?;
+                total += milliseconds(start);
             }
-            Ok(milliseconds(start) / 20.0)
+            Ok(total / f64::from(SEEKS))
         };
-        println!(
-            "  {label:<40}{} ms",
-            summary((0..3).map(round).collect::<Result<_>>()?)
-        );
+        for pause in [20, 0] {
+            let times = (0..3).map(|_| round(pause)).collect::<Result<_>>()?;
+            let label = format!("{label}, {pause} ms apart");
+            println!("  {label:<40}{} ms", summary(times));
+        }
     }
     Ok(())
 }
