@@ -72,9 +72,20 @@ pub trait Stage: Send + Sync + 'static {
     }
 
     /// Picks the output caps for fixed `input` caps.
-    fn fixate(&self, _input: &gst::Caps, mut candidates: gst::Caps) -> gst::Caps {
-        candidates.fixate();
-        candidates
+    fn fixate(&self, input: &gst::Caps, candidates: gst::Caps) -> gst::Caps {
+        let mut output = candidates.clone();
+        output.fixate();
+        // Untagged video must not take on the colours that downstream merely prefers.
+        for name in ["colorimetry", "chroma-site"] {
+            let is_open = |caps: &gst::Caps| caps.iter().any(|fields| !fields.has_field(name));
+            if is_open(input) && is_open(&candidates) {
+                output
+                    .make_mut()
+                    .iter_mut()
+                    .for_each(|fields| fields.remove_field(name));
+            }
+        }
+        output
     }
 
     /// Takes the negotiated caps, and says whether they leave the pixels as they are. If so, and
