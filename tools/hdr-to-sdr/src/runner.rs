@@ -1,90 +1,62 @@
-//! Plays a pipeline into a file, until its end, an error or a signal.
+//! Plays a pipeline until its end or an error.
 
 use std::collections::HashSet;
-use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Result, anyhow};
 use gst::prelude::*;
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::consts::{SIGINT, SIGTERM};
 
-use crate::progress::{Position, Progress};
+use crate::report::{Console, Report};
 
 const TICK: gst::ClockTime = gst::ClockTime::from_mseconds(100);
-const NOTE: &str = "note";
-const FAILURE: &str = "failure";
 
-/// The error of a job that this signal stopped.
-#[derive(Debug)]
-pub struct Interrupted(pub i32);
-
-impl fmt::Display for Interrupted {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("interrupted; nothing was written")
-    }
-}
-
-pub struct Runner {
-    signal: Arc<AtomicUsize>,
-}
-
-impl Runner {
-    /// From here on Ctrl-C is an error, so that unfinished files are removed.
-    pub fn new() -> Result<Self> {
-        let signal = Arc::new(AtomicUsize::new(0));
-        for number in [SIGINT, SIGTERM, SIGHUP] {
-            // `nohup` asks for SIGHUP to stay ignored, and leaves no terminal to send it.
-            if number != SIGHUP || std::io::IsTerminal::is_terminal(&std::io::stderr()) {
-                signal_hook::flag::register_usize(number, signal.clone(), number as usize)?;
-            }
+/// Unfinished files have no name, so a signal needs no cleaning up after it.
+pub fn die_of_signals(console: Arc<Console>) -> Result<()> {
+    let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM])?;
+    std::thread::spawn(move || {
+        for signal in &mut signals {
+            let _no_file_is_being_named = crate::output::NAMING.write();
+            console.say("error: interrupted; no unfinished file is left");
+            console.clear();
+            // A shell leaves its loop only if the program dies of the signal.
+            let _ = signal_hook::low_level::emulate_default_handler(signal);
         }
-        Ok(Self { signal })
-    }
+    });
+    Ok(())
+}
 
-    pub fn run(&self, pipeline: &gst::Pipeline, position: impl Fn() -> Position) -> Result<()> {
-        // A failure to start is on the bus too, with its reason.
-        let _ = pipeline.set_state(gst::State::Playing);
-        let result = self.watch(&pipeline.bus().expect("a pipeline has a bus"), position);
-        pipeline.set_state(gst::State::Null)?;
-        result
-    }
+/// Calls `tick` now and then. Returns the elements that had a warning.
+pub fn run(
+    pipeline: &gst::Pipeline,
+    report: &Report,
+    mut tick: impl FnMut(),
+) -> Result<HashSet<gst::Object>> {
+    use gst::MessageType::{Application, Eos, Error, Warning};
 
-    fn watch(&self, bus: &gst::Bus, position: impl Fn() -> Position) -> Result<()> {
-        use gst::MessageType::{Application, Eos, Error, Toc, Warning};
-
-        let mut progress = Progress::new();
-        let mut said = HashSet::new();
-        loop {
-            let message = bus.timed_pop_filtered(TICK, &[Application, Eos, Error, Toc, Warning]);
-            if let signal @ 1.. = self.signal.load(Relaxed) {
-                bail!(Interrupted(signal as i32));
-            }
-            let Some(message) = message else {
-                progress.update(position());
-                continue;
-            };
-            let line = match message.view() {
-                gst::MessageView::Eos(_) => break,
-                gst::MessageView::Error(error) => return Err(explain(error)),
-                gst::MessageView::Warning(warning) => format!("warning: {}", warning.error()),
-                gst::MessageView::Toc(_) => "Leaving out the chapters".into(),
-                _ => {
-                    let fields = message.structure().context("an empty message")?;
-                    let text: String = fields.get("text")?;
-                    if fields.has_name(FAILURE) {
-                        bail!(text);
-                    }
-                    text
+    let bus = pipeline.bus().expect("a pipeline has a bus");
+    let mut warned = HashSet::new();
+    // A failure to start is on the bus too, with its reason.
+    let _ = pipeline.set_state(gst::State::Playing);
+    let result = loop {
+        let message = bus.timed_pop_filtered(TICK, &[Application, Eos, Error, Warning]);
+        match message.as_ref().map(|message| message.view()) {
+            None => tick(),
+            Some(gst::MessageView::Error(error)) => break Err(explain(error)),
+            Some(gst::MessageView::Warning(warning)) => {
+                if warning.src().is_some_and(|src| warned.insert(src.clone())) {
+                    report.warn(&warning.error().to_string());
                 }
-            };
-            if said.insert(line.clone()) {
-                progress.say(&line);
             }
+            Some(gst::MessageView::Application(failure)) => {
+                let text = failure.structure().and_then(|s| s.get("text").ok());
+                break Err(anyhow::Error::msg::<String>(text.unwrap_or_default()));
+            }
+            Some(_) => break Ok(warned),
         }
-        progress.finish(position().frames);
-        Ok(())
-    }
+    };
+    pipeline.set_state(gst::State::Null)?;
+    result
 }
 
 fn explain(message: &gst::message::Error) -> anyhow::Error {
@@ -99,25 +71,19 @@ fn explain(message: &gst::message::Error) -> anyhow::Error {
             anyhow!("it is not in a video format that GStreamer knows; name a video file")
         }
         Some("sink") if error.matches(gst::ResourceError::NoSpaceLeft) => {
-            anyhow!("the disk is full; free some space or name another OUTPUT")
+            anyhow!("cannot write the output: the disk is full")
         }
         Some("sink") => anyhow!("cannot write the output: {details}"),
-        _ if details.is_empty() => error.into(),
+        Some("encoder") => anyhow!("the encoder failed: {error} ({details})"),
+        Some(element) if details.is_empty() => anyhow!("{error} (from {element})"),
         _ => anyhow!("{error} ({details})"),
     }
 }
 
-/// Tells the user something, from any thread.
-pub fn say(element: &impl IsA<gst::Element>, text: &str) {
-    post(element.as_ref(), NOTE, text);
-}
-
-/// Ends the job with an error, from any thread.
-pub fn fail(element: &impl IsA<gst::Element>, error: &anyhow::Error) {
-    post(element.as_ref(), FAILURE, &format!("{error:#}"));
-}
-
-fn post(element: &gst::Element, name: &str, text: &str) {
-    let fields = gst::Structure::builder(name).field("text", text).build();
-    let _ = element.post_message(gst::message::Application::new(fields));
+/// Ends the job of this pad's pipeline if `result` is an error, from any thread.
+pub fn check(pad: &gst::Pad, result: Result<()>) {
+    if let (Err(error), Some(element)) = (result, pad.parent_element()) {
+        let fields = gst::Structure::builder("failure").field("text", format!("{error:#}"));
+        let _ = element.post_message(gst::message::Application::new(fields.build()));
+    }
 }

@@ -1,85 +1,49 @@
-//! Counts the video on its way in and out. Demuxers and decoders skip damage without a word, so
-//! only these counts show that something is missing.
+//! Counts each track on its way in. Demuxers and decoders skip damage without a word, so only
+//! these counts show that something is missing.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::ops::Range;
 
-use gst::ClockTime;
-use gst::prelude::*;
+use gst_hw_container::Time;
 
-/// How much sooner than its file a video may end without remark.
-const SLACK: ClockTime = ClockTime::SECOND;
+use crate::elements::{duration, running_time_in};
 
+/// Times are on the track's own timeline, before any edit or cut.
 #[derive(Default)]
 pub struct Tally {
-    /// Coded pictures that have a time of their own at which they are to be shown.
-    pictures: AtomicU64,
-    /// Whether a frame may take two pictures: two fields, or a hidden one and a shown one.
-    has_pairs: AtomicBool,
-    frames: AtomicU64,
-    end: AtomicU64,
+    /// What the demuxer gave.
+    pub segment: Option<gst::FormattedSegment<gst::ClockTime>>,
+    pub packets: u64,
+    /// When the packets that have a time are to be shown. Kept for video only.
+    pub pictures: Vec<Time>,
+    /// From the first packet's time to the end of the latest.
+    pub span: Option<Range<Time>>,
+    pub longest_packet: Time,
+    /// The end of the latest packet by the file's own clock, which need not start at zero.
+    pub latest_timestamp: Time,
+    /// When the decoder says that its frames are shown.
+    pub decoded: Vec<Range<Time>>,
+    /// How many of those were wanted. Each may be a single field.
+    pub wanted: u64,
+    /// The frames that have gone to the encoder, and when the last of them ends.
+    pub frames: u64,
+    pub position: Time,
 }
 
 impl Tally {
-    pub fn count_pictures(self: Arc<Self>, coded: &gst::Pad, caps: &gst::Caps) {
-        let has_pairs = caps.iter().any(|fields| {
-            matches!(
-                fields.name().as_str(),
-                "video/x-vp8" | "video/x-vp9" | "video/x-av1"
-            ) || fields
-                .get("interlace-mode")
-                .is_ok_and(|mode: &str| mode != "progressive")
-        });
-        self.has_pairs.store(has_pairs, Relaxed);
-
-        let last = AtomicU64::new(u64::MAX);
-        coded.add_probe(gst::PadProbeType::BUFFER, move |pad, info| {
-            let time = info.buffer().and_then(|packet| packet.pts());
-            let segment = pad.sticky_event::<gst::event::Segment>(0);
-            let shown = segment.and_then(|event| {
-                event
-                    .segment()
-                    .downcast_ref::<ClockTime>()?
-                    .to_running_time(time)
-            });
-            if let Some(shown) = shown.map(ClockTime::nseconds)
-                && last.swap(shown, Relaxed) != shown
-            {
-                self.pictures.fetch_add(1, Relaxed);
-            }
-            gst::PadProbeReturn::Ok
-        });
-    }
-
-    /// Takes the time at which a decoded frame ends. Returns the number of frames before it.
-    pub fn count_frame(&self, end: ClockTime) -> u64 {
-        self.end.store(end.nseconds(), Relaxed);
-        self.frames.fetch_add(1, Relaxed)
-    }
-
-    pub fn frames(&self) -> u64 {
-        self.frames.load(Relaxed)
-    }
-
-    pub fn end(&self) -> ClockTime {
-        ClockTime::from_nseconds(self.end.load(Relaxed))
-    }
-
-    /// What is missing from a finished video whose file claims this `length`.
-    pub fn losses(&self, length: Option<ClockTime>) -> Option<String> {
-        let (pictures, frames, end) = (self.pictures.load(Relaxed), self.frames(), self.end());
-        // An edit list may cut through a picture at either end.
-        let explained = 2 + frames * if self.has_pairs.load(Relaxed) { 2 } else { 1 };
-        if pictures > explained {
-            let lost = pictures - frames;
-            return Some(format!(
-                "{lost} of {pictures} frames cannot be decoded and are missing"
-            ));
+    /// Returns the packet's time.
+    pub fn count(&mut self, packet: &gst::BufferRef, is_video: bool) -> Option<Time> {
+        self.packets += 1;
+        let timestamp = packet.pts().or(packet.dts())?;
+        let start = running_time_in(self.segment.as_ref()?, Some(timestamp))?;
+        let length = duration(packet);
+        let span = self.span.get_or_insert(start..start);
+        span.end = span.end.max(start.saturating_add(length));
+        self.longest_packet = self.longest_packet.max(length);
+        let end = (timestamp.nseconds() as Time).saturating_add(length);
+        self.latest_timestamp = self.latest_timestamp.max(end);
+        if is_video {
+            self.pictures.push(start);
         }
-        // A stream without times has only a guess at its length.
-        let length = length.filter(|&length| pictures > 0 && end + SLACK + length / 50 < length)?;
-        Some(format!(
-            "the video ends at {end:.1}, but the file says that it lasts {length:.1}"
-        ))
+        Some(start)
     }
 }

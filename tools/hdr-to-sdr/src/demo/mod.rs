@@ -13,8 +13,8 @@ use gst_video::VideoFormat;
 use rayon::prelude::*;
 
 use crate::elements::{self, child};
-use crate::progress::Position;
-use crate::runner::Runner;
+use crate::report::Report;
+use crate::runner;
 use scene::Scene;
 
 const WIDTH: usize = 1280;
@@ -27,12 +27,12 @@ const DESCRIPTION: &str = "\
     appsrc name=source format=time ! videoconvert \
     ! video/x-raw, format=I420_10LE, colorimetry=bt2100-pq, chroma-site=mpeg2 \
     ! x265enc speed-preset=ultrafast qp=14 log-level=error ! h265parse \
-    ! mp4mux name=mux ! fdsink name=sink \
+    ! mux. \
     audiotestsrc wave=red-noise volume=0.05 samplesperbuffer=48000 num-buffers=3 \
-    ! audio/x-raw, rate=48000, channels=2 ! avenc_aac ! mux.";
+    ! audio/x-raw, rate=48000, channels=2 ! avenc_aac ! mp4mux name=mux";
 
-pub fn generate(runner: &Runner, output: &File) -> Result<()> {
-    let pipeline = elements::pipeline(DESCRIPTION, output)?;
+pub fn generate(report: &Report, output: &File) -> Result<()> {
+    let pipeline = elements::writer(DESCRIPTION, output)?;
     let source: gst_app::AppSrc = child(&pipeline, "source").downcast().expect("an appsrc");
     let caps = gst_video::VideoCapsBuilder::new()
         .format(VideoFormat::Rgb10a2Le)
@@ -61,11 +61,13 @@ pub fn generate(runner: &Runner, output: &File) -> Result<()> {
     });
     source.set_callbacks(callbacks.build());
 
-    runner.run(&pipeline, || {
+    let mut progress = report.progress();
+    runner::run(&pipeline, report, || {
         let frames = count.load(Relaxed);
-        let fraction = Some(frames as f64 / (FRAMES + 1) as f64);
-        Position { frames, fraction }
-    })
+        progress.update(frames, frames as f64 / FRAMES as f64);
+    })?;
+    progress.finish(FRAMES);
+    Ok(())
 }
 
 fn render(scene: &Scene, index: u64) -> gst::Buffer {

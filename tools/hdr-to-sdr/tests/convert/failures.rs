@@ -1,8 +1,10 @@
 //! Names are only names, nothing of the user's is lost, and a failure leaves no file.
 
 use std::ffi::OsStr;
+use std::fs::Permissions;
 use std::io::{BufRead, BufReader};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::ExitStatusExt;
 use std::process::Stdio;
 
@@ -22,6 +24,9 @@ pub fn add(suite: &mut Suite) {
     suite.test(a_second_video_after_the_first_is_not_lost_quietly);
     suite.test(a_failed_write_leaves_no_file);
     suite.test(a_signal_leaves_no_file);
+    suite.test(a_closed_standard_error_does_not_end_the_job);
+    suite.test(a_missing_driver_is_named);
+    suite.test(damaged_headers_cause_no_panic);
 }
 
 fn any_name_works() {
@@ -64,7 +69,65 @@ fn an_existing_output_is_replaced_only_on_request_and_on_success() {
         [folder.read(OUT), folder.read("in-sdr.mp4")],
         [b"precious"; 2]
     );
+    std::fs::set_permissions(folder.path(OUT), Permissions::from_mode(0o600)).unwrap();
     folder.convert("in.mp4");
+    assert_eq!(
+        folder.path(OUT).metadata().unwrap().permissions().mode() & 0o777,
+        0o600
+    );
+    assert_eq!(folder.names().len(), 5);
+}
+
+fn a_closed_standard_error_does_not_end_the_job() {
+    let folder = Folder::with("in.mp4");
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let mut command = folder.command(CONVERTER);
+    command.stdout(writer.try_clone().unwrap()).stderr(writer);
+    assert!(command.args(["in.mp4", OUT]).status().unwrap().success());
+    assert_eq!(folder.times(OUT).len(), 50);
+}
+
+fn a_missing_driver_is_named() {
+    let folder = Folder::with("in.mp4");
+    let output = folder.shell(r#"OCL_ICD_VENDORS=$PWD/none exec "$0" in.mp4"#);
+    assert_eq!(output.status.code(), Some(1), "{}", text(&output));
+    assert_says(&text(&output), "OpenCL driver");
+}
+
+fn damaged_headers_cause_no_panic() {
+    let folder = Folder::new();
+    folder.write("in.srt", "1\n00:00:00,000 --> 00:00:00,100\nOne\n");
+    folder.write(
+        "list",
+        ";FFMETADATA1\nlocation=+1.0+2.0/\n[CHAPTER]\nSTART=0\nEND=9\ntitle=One\n",
+    );
+    let mut random = fastrand::Rng::with_seed(1);
+    for options in [
+        "-c:a pcm_s32le -c:s mov_text in.mov",
+        "-c:s mov_text in.mp4",
+        "in.mkv",
+        "-sn -c:a ac3 in.vob",
+    ] {
+        folder.ffmpeg(&format!(
+            "{VIDEO} {SOUND} -i in.srt -i list -map_metadata 3 -t 0.08 -s 16x16 -ac 6 {options}"
+        ));
+        let whole = folder.read(options.rsplit(' ').next().unwrap());
+        for _ in 0..gst_hw_tests::rounds(3000) {
+            let mut bytes = whole.clone();
+            for _ in 0..8 {
+                // The headers are at one end or the other.
+                let at = random.usize(..bytes.len().min(3000));
+                let at = if random.bool() {
+                    at
+                } else {
+                    bytes.len() - 1 - at
+                };
+                bytes[at] = random.choice([0, 0x7f, 0xff, !bytes[at]]).unwrap();
+            }
+            gst_hw_container::fuzz(&bytes);
+        }
+    }
 }
 
 fn an_output_that_cannot_be_written_is_refused() {
@@ -72,7 +135,7 @@ fn an_output_that_cannot_be_written_is_refused() {
     assert!(
         folder
             .command("mkfifo")
-            .arg("pipe")
+            .arg("pipe.mp4")
             .status()
             .unwrap()
             .success()
@@ -82,8 +145,8 @@ fn an_output_that_cannot_be_written_is_refused() {
         "cannot write nowhere/out.mp4",
     );
     folder.refuse(&["in.mp4", "nowhere/"], "there is no folder");
-    folder.refuse(&["in.mp4", &"x".repeat(300)], "cannot write");
-    folder.refuse(&["in.mp4", "pipe"], "is a pipe");
+    folder.refuse(&["in.mp4", &("x".repeat(300) + ".mp4")], "cannot write");
+    folder.refuse(&["in.mp4", "pipe.mp4"], "is a pipe");
 }
 
 fn what_is_not_a_video_is_refused_with_the_reason() {
@@ -175,11 +238,7 @@ fn a_failed_write_leaves_no_file() {
     ));
     // No file may grow past 2 MiB, which GStreamer's and PoCL's caches stay under.
     let script = r#"trap "" XFSZ; ulimit -f 2048; exec "$0" in.mp4"#;
-    let output = folder
-        .command("bash")
-        .args(["-c", script, CONVERTER])
-        .output()
-        .unwrap();
+    let output = folder.shell(script);
     assert_eq!(output.status.code(), Some(1), "{}", text(&output));
     assert_says(&text(&output), "cannot write the output");
     assert_eq!(folder.names(), ["in.mp4"]);
@@ -188,7 +247,7 @@ fn a_failed_write_leaves_no_file() {
 fn a_signal_leaves_no_file() {
     let folder = Folder::with("short.mp4");
     folder.ffmpeg("-stream_loop 300 -i short.mp4 -c copy long.mp4");
-    for signal in [libc::SIGINT, libc::SIGTERM] {
+    for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGKILL] {
         let mut command = folder.command(CONVERTER);
         let mut child = command
             .arg("long.mp4")
@@ -199,7 +258,8 @@ fn a_signal_leaves_no_file() {
         assert!(lines.any(|line| line.unwrap().starts_with("Tone mapping")));
         // SAFETY: the child has not been waited for, so the ID is still its own.
         unsafe { libc::kill(child.id() as i32, signal) };
-        assert!(lines.any(|line| line.unwrap().contains("interrupted")));
+        let has_said = lines.any(|line| line.unwrap().contains("interrupted"));
+        assert_eq!(has_said, signal != libc::SIGKILL);
         assert_eq!(child.wait().unwrap().signal(), Some(signal));
         assert_eq!(folder.names(), ["long.mp4", "short.mp4"]);
     }

@@ -73,11 +73,19 @@ impl Folder {
         output.stdout
     }
 
-    fn run<S: AsRef<OsStr>>(&self, arguments: &[S]) -> Output {
+    pub fn run<S: AsRef<OsStr>>(&self, arguments: &[S]) -> Output {
         let mut command = self.command("timeout");
         command
             .args(["--kill-after=5", "120", CONVERTER])
             .args(arguments)
+            .output()
+            .unwrap()
+    }
+
+    /// Runs a script in which `$0` is the converter.
+    pub fn shell(&self, script: &str) -> Output {
+        self.command("bash")
+            .args(["-c", script, CONVERTER])
             .output()
             .unwrap()
     }
@@ -131,11 +139,11 @@ impl Folder {
         }
     }
 
-    fn probe(&self, what: &str, name: &str) -> Value {
+    pub fn probe(&self, what: &str, name: &str) -> Value {
         serde_json::from_slice(&self.tool("ffprobe", &format!("-of json {what} {name}"))).unwrap()
     }
 
-    /// `kind` is `v` or `a`.
+    /// `kind` is `v`, `a` or `s`.
     pub fn streams(&self, name: &str, kind: &str) -> Vec<Value> {
         let found = self.probe(&format!("-select_streams {kind} -show_streams"), name);
         found["streams"].as_array().unwrap().clone()
@@ -182,4 +190,17 @@ pub fn text(output: &Output) -> String {
 #[track_caller]
 pub fn assert_says(said: &str, part: &str) {
     assert!(said.contains(part), "no {part:?} in:\n{said}");
+}
+
+/// Within what two lossy encodes and a change of matrix cost.
+#[track_caller]
+pub fn assert_alike(ours: &[u8], theirs: &[u8]) {
+    assert_eq!(ours.len(), theirs.len());
+    let sum: usize = ours
+        .iter()
+        .zip(theirs)
+        .map(|(a, b)| usize::from(a.abs_diff(*b)))
+        .sum();
+    let mean = sum as f64 / ours.len() as f64;
+    assert!(mean < 4.0, "the pictures differ by {mean:.1} codes");
 }

@@ -1,16 +1,16 @@
 //! The video comes out whole, upright, on time and in SDR.
 
-use gst::prelude::*;
-use gst_hw_tests::{Pipeline, Suite};
+use gst_hw_tests::Suite;
 
-use crate::folder::{Folder, H264, OUT, SOUND, VIDEO, assert_says};
+use crate::clips::HEVC;
+use crate::folder::{Folder, H264, OUT, SOUND, VIDEO, assert_alike, assert_says};
 
 pub fn add(suite: &mut Suite) {
     suite.test(with_no_input_a_clip_is_generated_and_converted);
     suite.test(hdr_white_and_grey_come_out_bright_neutral_and_in_order);
     suite.test(sdr_keeps_its_colours);
     suite.test(each_container_gives_every_frame);
-    suite.test(a_rotated_clip_is_turned_upright);
+    suite.test(untagged_video_is_read_as_players_read_it);
     suite.test(a_variable_frame_rate_is_kept);
     suite.test(a_stream_without_times_plays_at_25_frames_a_second);
     suite.test(an_odd_size_loses_its_last_row_and_column);
@@ -23,27 +23,12 @@ pub fn add(suite: &mut Suite) {
     suite.test_if(
         has_media,
         "HW_TEST_MEDIA",
-        real_clips_give_every_frame_that_decodebin_does,
+        real_clips_give_every_frame_that_ffmpeg_does,
     );
 }
 
-const HEVC: &str = "-c:v libx265 -preset ultrafast -x265-params log-level=error";
-
 fn every_40_ms(frames: i64) -> Vec<i64> {
     (0..frames).map(|frame| 40 * frame).collect()
-}
-
-/// Within what two lossy encodes and a change of matrix cost.
-#[track_caller]
-fn assert_alike(ours: &[u8], theirs: &[u8]) {
-    assert_eq!(ours.len(), theirs.len());
-    let sum: usize = ours
-        .iter()
-        .zip(theirs)
-        .map(|(a, b)| usize::from(a.abs_diff(*b)))
-        .sum();
-    let mean = sum as f64 / ours.len() as f64;
-    assert!(mean < 4.0, "the pictures differ by {mean:.1} codes");
 }
 
 fn with_no_input_a_clip_is_generated_and_converted() {
@@ -127,18 +112,31 @@ fn each_container_gives_every_frame() {
     }
 }
 
-fn a_rotated_clip_is_turned_upright() {
-    let folder = Folder::with("flat.mp4");
-    for (degrees, size) in [(90, [180, 320]), (180, [320, 180]), (270, [180, 320])] {
-        folder.ffmpeg(&format!(
-            "-i flat.mp4 -c copy -metadata:s:v rotate={degrees} in.mov"
-        ));
-        folder.convert("in.mov");
-        assert_eq!(folder.size(OUT), size);
-        assert_alike(
-            &folder.pixels(OUT, "null"),
-            &folder.pixels("in.mov", "null"),
-        );
+fn untagged_video_is_read_as_players_read_it() {
+    for (input, name, expected) in [
+        (
+            "color=0x28C828:s=1280x536:d=0.1,format=rgb24 -vf scale=out_color_matrix=bt709:flags=accurate_rnd \
+             -c:v libx264 -pix_fmt yuv420p -crf 5",
+            "in.mp4",
+            [40, 200, 40],
+        ),
+        (
+            "color=0x28C828:s=320x240:d=0.1 -c:v libx264 -crf 5",
+            "in.mp4",
+            [40, 200, 40],
+        ),
+        (
+            "color=0x141414:s=320x180:d=0.1,format=rgb24 -c:v huffyuv",
+            "in.avi",
+            [20, 20, 20],
+        ),
+    ] {
+        let folder = Folder::new();
+        folder.ffmpeg(&format!("-f lavfi -i {input} {name}"));
+        folder.convert(name);
+        let found = folder.pixels(OUT, "crop=2:2");
+        let is_near = (0..3).all(|n| found[n].abs_diff(expected[n]) <= 2);
+        assert!(is_near, "{name}: {found:?}");
     }
 }
 
@@ -247,18 +245,21 @@ fn the_gpu_is_used_and_named() {
     assert_says(&said, "Tone mapping: on the GPU");
 }
 
-fn real_clips_give_every_frame_that_decodebin_does() {
+fn real_clips_give_every_frame_that_ffmpeg_does() {
     let mut converted = 0;
     for entry in gst_hw_tests::media().unwrap().read_dir().unwrap() {
         let path = entry.unwrap().path().canonicalize().unwrap();
-        let pipeline =
-            Pipeline::new("filesrc name=file ! decodebin ! video/x-raw ! fakesink name=sink");
-        pipeline.element("file").set_property("location", &path);
-        if pipeline.run().is_ok() {
+        if path
+            .extension()
+            .is_some_and(|kind| kind != "tsv" && kind != "avif")
+        {
             let folder = Folder::new();
+            std::os::unix::fs::symlink(&path, folder.path("in")).unwrap();
             folder.convert(&path);
-            let frames = folder.times(OUT).len() as u64;
-            assert_eq!(frames, pipeline.stat("sink", "rendered"), "{path:?}");
+            let count = |name| folder.probe("-select_streams v -count_frames -show_streams", name);
+            let [ours, theirs] =
+                [OUT, "in"].map(|name| count(name)["streams"][0]["nb_read_frames"].clone());
+            assert_eq!(ours, theirs, "{path:?}");
             converted += 1;
         }
     }

@@ -12,9 +12,6 @@ pub fn add(suite: &mut Suite) {
 fn the_output_is_that_of_the_pipelines_wherever_the_tags_are() {
     let (inputs, mut wrong) = (Folder::new(), Vec::new());
     for case in tagged::cases(15) {
-        if case.is_lost_by_qtdemux() {
-            continue;
-        }
         let folder = Folder::new();
         folder.succeed(&[case.file(&inputs.path("")), OUT.into()]);
         let rest = format!("h264parse ! avdec_h264 ! cltonemap ! {SDR_SINK}");

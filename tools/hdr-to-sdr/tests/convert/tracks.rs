@@ -8,7 +8,7 @@ pub fn add(suite: &mut Suite) {
     suite.test(aac_is_copied_untouched);
     suite.test(every_audio_track_is_kept_with_its_language);
     suite.test(tracks_that_are_left_out_are_named);
-    suite.test(a_track_without_a_decoder_is_named);
+    suite.test(a_track_without_a_decoder_is_an_error_unless_another_stands_in);
     suite.test(a_broadcast_may_change_its_channels);
     suite.test(late_or_short_sound_keeps_its_place);
     suite.test(a_trimmed_clip_keeps_its_end);
@@ -27,8 +27,7 @@ fn aac_is_copied_untouched() {
     let folder = Folder::with("in.mkv");
     assert_says(&folder.convert("in.mkv"), "(MPEG-4 AAC): copied");
     let packets = |name| folder.ffmpeg(&format!("-i {name} -map a -c copy -f data -"));
-    // Matroska gives the last packet, the encoder's padding, no length, so it is not played.
-    assert!(packets("in.mkv").starts_with(&packets(OUT)));
+    assert!(packets("in.mkv") == packets(OUT));
     assert_near(&folder.streams(OUT, "a")[0]["duration"], 2.0);
 }
 
@@ -67,43 +66,31 @@ fn every_audio_track_is_kept_with_its_language() {
 
 fn tracks_that_are_left_out_are_named() {
     let folder = Folder::new();
-    folder.write("in.srt", "1\n00:00:01,000 --> 00:00:01,500\nHallo\n");
-    folder.write(
-        "chapters",
-        ";FFMETADATA1\n[CHAPTER]\nTIMEBASE=1/1\nSTART=0\nEND=1\n",
-    );
-    let inputs = format!(
-        "{VIDEO} -i in.srt -i chapters -map 0 -map 0 -map 1 {H264} -metadata:s:s language=deu"
-    );
-
-    folder.ffmpeg(&format!("{inputs} in.mkv"));
-    let said = folder.convert("in.mkv");
-    assert_says(&said, "Leaving out track 2 (H.264");
-    assert_says(&said, "Leaving out track 3 (Timed Text, de): subtitles");
-    assert_says(&said, "Leaving out the chapters");
-    assert_eq!(folder.times(OUT).len(), 50);
-
-    folder.ffmpeg(&format!(
-        "{inputs} -c:s mov_text -timecode 01:00:00:00 in.mov"
-    ));
+    let inputs = format!("{VIDEO} -map 0 -map 0 {H264}");
+    folder.ffmpeg(&format!("{inputs} -timecode 01:00:00:00 in.mov"));
     let said = folder.convert("in.mov");
-    assert_says(&said, "subtitles are not kept");
+    assert_says(&said, "Leaving out track 2 (H.264");
     assert_says(&said, "Leaving out a data track (timecode)");
+    assert_eq!(folder.times(OUT).len(), 50);
 }
 
-fn a_track_without_a_decoder_is_named() {
+fn a_track_without_a_decoder_is_an_error_unless_another_stands_in() {
     let folder = Folder::new();
-    folder.ffmpeg(&format!("{VIDEO} {SOUND} {H264} -c:a pcm_s16le known.mov"));
     let rename = |from: &[u8; 4]| {
         let mut bytes = folder.read("known.mov");
         let at = bytes.windows(4).rposition(|code| code == from).unwrap();
         bytes[at..at + 4].copy_from_slice(b"what");
         folder.write("in.mov", bytes);
     };
+    let inputs = format!("{VIDEO} {SOUND} -map 0 -map 1 -map 1 {H264} -c:a:1 pcm_s16le");
+    folder.ffmpeg(&format!("{inputs} known.mov"));
     rename(b"sowt");
     assert_says(&folder.convert("in.mov"), "no decoder for it is installed");
     rename(b"avc1");
-    folder.refuse(&["in.mov"], "no decoder for");
+    folder.refuse(&["in.mov"], "no decoder for its video");
+    folder.ffmpeg(&format!("{inputs} -metadata:s:a:1 language=fra known.mov"));
+    rename(b"sowt");
+    folder.refuse(&["in.mov"], "no decoder for its sound, track 3");
 }
 
 fn a_broadcast_may_change_its_channels() {

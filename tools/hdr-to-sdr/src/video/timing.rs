@@ -1,18 +1,22 @@
 //! Gives every frame a time later than the one before, which the encoder and muxer depend on.
 
+use std::ops::Range;
+
 use gst::ClockTime;
+use gst_hw_container::{SECOND, Time};
 
 /// The rate of a stream that states neither a rate nor times.
 pub const DEFAULT_RATE: i32 = 25;
 /// A stated rate this high is the container's time base.
 const TIME_BASE_RATE: i32 = 1000;
 /// How far a frame moves to get clear of the one before.
-const NUDGE: ClockTime = ClockTime::from_useconds(100);
+const NUDGE: Time = SECOND / 10_000;
 /// A step back this long is a new recording that was appended, rather than jitter.
-const RESTART: ClockTime = ClockTime::from_mseconds(500);
+pub const RESTART: Time = SECOND / 2;
 
 /// The frame rate in the caps, if it can be one.
-pub fn real_rate(stated: gst::Fraction) -> Option<gst::Fraction> {
+pub fn real_rate(caps: &gst::StructureRef) -> Option<gst::Fraction> {
+    let stated: gst::Fraction = caps.get("framerate").ok()?;
     (stated.numer() > 0 && stated < TIME_BASE_RATE.into()).then_some(stated)
 }
 
@@ -24,11 +28,18 @@ pub struct Timeline {
     pub lacks_shown_times: bool,
     first_coded: Option<ClockTime>,
     has_times: bool,
-    shift: ClockTime,
-    last: Option<ClockTime>,
+    shift: Time,
+    last: Option<Time>,
 }
 
 impl Timeline {
+    pub fn new(rate: Option<gst::Fraction>) -> Self {
+        Self {
+            rate,
+            ..Self::default()
+        }
+    }
+
     /// Takes the times of each frame on its way to the decoder. Decoders make times up, so only
     /// this shows whether the file has any.
     pub fn observe(&mut self, shown: Option<ClockTime>, decoded: Option<ClockTime>) {
@@ -44,14 +55,10 @@ impl Timeline {
         !self.has_times && self.rate.is_none()
     }
 
-    /// The time and duration of the next decoded frame.
-    pub fn place(
-        &mut self,
-        time: Option<ClockTime>,
-        duration: Option<ClockTime>,
-    ) -> (ClockTime, ClockTime) {
+    /// When the next decoded frame is shown.
+    pub fn place(&mut self, time: Option<Time>, duration: Time) -> Range<Time> {
         let rate = self.rate.unwrap_or(DEFAULT_RATE.into());
-        let step = ClockTime::SECOND * rate.denom() as u64 / rate.numer() as u64;
+        let step = SECOND * Time::from(rate.denom()) / Time::from(rate.numer());
         let placed = match (self.last, time.map(|time| time + self.shift)) {
             (None, time) => time.unwrap_or_default(),
             (Some(last), Some(time)) if self.has_times && time + RESTART < last => {
@@ -62,8 +69,8 @@ impl Timeline {
             (Some(last), _) => last + step,
         };
         self.last = Some(placed);
-        let shortest = ClockTime::SECOND / TIME_BASE_RATE as u64;
-        (placed, duration.filter(|&d| d > shortest).unwrap_or(step))
+        let is_real = duration > SECOND / Time::from(TIME_BASE_RATE);
+        placed..placed + if is_real { duration } else { step }
     }
 }
 
@@ -76,8 +83,9 @@ mod tests {
         let mut timeline = Timeline::default();
         let time = |ms: &Option<u64>| ms.map(ClockTime::from_mseconds);
         coded.iter().for_each(|ms| timeline.observe(time(ms), None));
-        let placed = decoded.iter().map(|ms| timeline.place(time(ms), None).0);
-        placed.map(|time| time.useconds() as f64 / 1e3).collect()
+        let times = decoded.iter().map(|ms| ms.map(|ms| ms as Time * 1_000_000));
+        let placed = times.map(|time| timeline.place(time, 0).start);
+        placed.map(|time| time as f64 / 1e6).collect()
     }
 
     #[test]
