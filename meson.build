@@ -1,4 +1,4 @@
-# A front for cargo, so that the plugins install like any others.
+# A front for cargo, so that the plugins and the converter install like any others.
 project('gst-plugins-hw',
   license: ['MIT OR Apache-2.0', 'GPL-2.0-or-later'],
   meson_version: '>= 0.64',
@@ -6,8 +6,8 @@ project('gst-plugins-hw',
 )
 
 cargo = find_program('cargo')
-foreach name : ['gstreamer-1.0', 'gstreamer-allocators-1.0', 'gstreamer-video-1.0']
-  dependency(name, version: '>= 1.22')
+foreach name : ['1.0', 'allocators-1.0', 'app-1.0', 'audio-1.0', 'pbutils-1.0', 'video-1.0']
+  dependency('gstreamer-' + name, version: '>= 1.22')
 endforeach
 dependency('ffnvcodec')
 
@@ -29,11 +29,13 @@ if get_option('optimization') == 's'
 endif
 options = ['--locked', '--manifest-path', files('Cargo.toml'), '--profile', profile]
 
-packages = []
-libraries = []
+packages = ['--package', 'hdr-to-sdr']
+products = ['hdr-to-sdr']
+folders = [get_option('bindir')]
 foreach plugin : plugins
   packages += ['--package', 'gst-plugin-' + plugin]
-  libraries += 'libgst@0@.so'.format(plugin)
+  products += 'libgst@0@.so'.format(plugin)
+  folders += get_option('libdir') / 'gstreamer-1.0'
 endforeach
 
 custom_target('plugins',
@@ -42,12 +44,12 @@ custom_target('plugins',
     '@OUTPUT@', '--', cargo, 'build', options, packages,
   ],
   env: env,
-  output: libraries,
+  output: products,
   depfile: 'plugins.d',
   depend_files: ['Cargo.toml', 'Cargo.lock'],
   console: true,
   install: true,
-  install_dir: get_option('libdir') / 'gstreamer-1.0',
+  install_dir: folders,
 )
 
 test('cargo test', cargo,
