@@ -16,6 +16,7 @@ pub fn add(suite: &mut Suite) {
     suite.test(typing_on_a_clear_picture_leaves_the_rest_alone);
     suite.test(a_muxer_keeps_running_and_the_recording_keeps_its_length);
     suite.test(a_gap_from_upstream_counts_as_a_still_frame);
+    suite.test(idling_goes_on_after_a_timestamp_jumps);
 }
 
 const NO_DELAY: &str = "tune=zerolatency";
@@ -284,4 +285,26 @@ fn a_gap_from_upstream_counts_as_a_still_frame() {
     let stream = Stream::finish(&mut harness, []);
     assert!(stream.buffers.len() < 10);
     assert_eq!(stream.viewed(), vec![picture; 100]);
+}
+
+fn idling_goes_on_after_a_timestamp_jumps() {
+    let picture = backdrop(I420, 96, 64);
+    const HOUR: usize = 30 * 3600;
+    let jumps: [(&str, Vec<usize>); 3] = [
+        ("back", (HOUR..HOUR + 100).chain(0..300).collect()),
+        ("forward", (0..100).chain(HOUR..HOUR + 300).collect()),
+        ("spike", (0..99).chain([HOUR]).chain(100..400).collect()),
+    ];
+    for (jump, frames) in jumps {
+        for settings in [NO_DELAY, "bframes=0 threads=2"] {
+            let chain = format!("x264mbenc pass=quant max-idle-interval=1000 {settings}");
+            let stamp = |&frame: &usize| stamped(picture.to_buffer(), frame);
+            let mut harness = harness(&chain, &picture.caps());
+            let sent = Stream::finish(&mut harness, frames.iter().map(stamp)).frames();
+            let five_seconds = &frames[240..390];
+            let sent = sent.iter().filter(|frame| five_seconds.contains(frame));
+            let sent: Vec<_> = sent.collect();
+            assert_eq!(sent.len(), 5, "{jump}, {settings}: {sent:?}");
+        }
+    }
 }

@@ -13,6 +13,7 @@ use crate::stream::*;
 pub fn add(suite: &mut Suite) {
     suite.test(the_last_frame_comes_out_and_is_then_repeated_at_the_interval);
     suite.test(a_frame_that_a_repeat_overtook_is_kept_and_in_order);
+    suite.test(repeats_do_not_carry_a_wrong_timestamp_on_to_later_frames);
     suite.test(a_source_that_is_not_live_is_not_repeated);
     suite.test(a_viewer_who_joins_over_rtp_gets_a_picture_at_once);
     suite.test(stopping_does_not_hang_while_a_repeat_is_blocked_downstream);
@@ -67,6 +68,24 @@ fn a_frame_that_a_repeat_overtook_is_kept_and_in_order() {
     let stream = Stream::finish(&mut harness, [stamped(clip[1].to_buffer(), 1)]);
     assert!(stream.buffers.is_sorted_by(|a, b| a.pts() < b.pts()));
     assert_eq!(stream.decoded().pictures()[8..], clip);
+}
+
+fn repeats_do_not_carry_a_wrong_timestamp_on_to_later_frames() {
+    let clip = screen(I420, 96, 64, 5);
+    const HOUR: usize = 30 * 3600;
+    for is_gap in [false, true] {
+        let mut harness = harness(&format!("{LOSSLESS} max-idle-interval=10"), &clip[0].caps());
+        harness.push(stamped(clip[0].to_buffer(), 0)).unwrap();
+        if is_gap {
+            harness.push_event(gst::event::Gap::new(time(HOUR), time(1)));
+        } else {
+            harness.push(stamped(clip[1].to_buffer(), HOUR)).unwrap();
+        }
+        repeat(&mut harness, 3);
+        let later = [30, 31].map(|frame| stamped(clip[frame - 27].to_buffer(), frame));
+        let frames = Stream::finish(&mut harness, later).frames();
+        assert!(frames.ends_with(&[30, 31]), "{frames:?}");
+    }
 }
 
 fn a_source_that_is_not_live_is_not_repeated() {

@@ -378,10 +378,7 @@ impl X264MbEnc {
         let start = || obj.input_segment().downcast_ref::<ClockTime>()?.start();
         let position = *self.position.lock();
         let pts = buffer.pts().or(position).or_else(start).unwrap_or_default();
-        let is_repeat = gst_mbinfo_pixels::is_repeat(buffer);
-        let pts = self
-            .repeater
-            .admit(pts, obj.current_running_time(), is_repeat);
+        let pts = self.repeater.admit(pts, obj.current_running_time());
 
         *self.position.lock() = pts.checked_add(buffer.duration().unwrap_or(interval));
         if buffer.pts() != Some(pts) {

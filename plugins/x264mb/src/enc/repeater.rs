@@ -35,6 +35,8 @@ struct Watch {
     schedule: Option<(ClockTime, ClockTime)>,
     /// The thread has sent a repeat since the source's last frame.
     is_repeating: bool,
+    /// The buffer on its way into the pad is a repeat of ours.
+    is_sending: bool,
     is_playing: bool,
     is_stopping: bool,
     alarm: Option<gst::SingleShotClockId>,
@@ -56,16 +58,21 @@ impl Repeater {
     /// Notes a buffer that arrives at running time `now`, and returns the timestamp to give it.
     ///
     /// That is later than `pts` only if a repeat overtook the buffer on its way.
-    pub fn admit(&self, pts: ClockTime, now: Option<ClockTime>, is_repeat: bool) -> ClockTime {
+    pub fn admit(&self, pts: ClockTime, now: Option<ClockTime>) -> ClockTime {
         let mut watch = self.shared.watch.lock();
-        let admitted = watch
-            .ahead
-            .map_or(pts, |ahead| pts.max(ahead.saturating_add(MIN_SPACING)));
-        watch.ahead = (is_repeat || admitted > pts).then_some(admitted);
-        if !is_repeat {
+        let is_ours = std::mem::take(&mut watch.is_sending);
+        if !is_ours {
+            // The repeats ran on from a timestamp that the source has now taken back.
+            if watch.last_frame.is_some_and(|(last, _)| pts < last) {
+                watch.ahead = None;
+            }
             watch.last_frame = now.map(|now| (pts, now));
             watch.is_repeating = false;
         }
+        let admitted = watch
+            .ahead
+            .map_or(pts, |ahead| pts.max(ahead.saturating_add(MIN_SPACING)));
+        watch.ahead = (is_ours || admitted > pts).then_some(admitted);
         admitted
     }
 
@@ -140,9 +147,11 @@ impl Shared {
             let Some((buffer, is_first)) = self.due_repeat(&element) else {
                 continue;
             };
+            self.watch.lock().is_sending = true;
             // The source learns of a failure downstream from its own next buffer.
             if (is_first && !is_live(pad)) || pad.chain(buffer).is_err() {
-                self.watch.lock().schedule = None;
+                let mut watch = self.watch.lock();
+                (watch.schedule, watch.is_sending) = (None, false);
             }
         }
     }

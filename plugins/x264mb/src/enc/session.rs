@@ -354,7 +354,7 @@ impl Session {
             "Picture {id}: QP {quantizer}, {bytes} bytes, change: {change:?}"
         );
 
-        self.last_output = self.last_output.max(slot.pts);
+        self.last_output = slot.pts;
         self.sharpness
             .observe(change, quantizer, bytes, self.encoder.bytes_per_frame());
         if let Some(budget) = &mut self.budget {
