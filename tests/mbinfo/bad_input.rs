@@ -1,8 +1,9 @@
 //! Buffers, metas and sizes that are wrong.
 
 use gst::prelude::*;
+use gst_hw_desktop::Desktop;
 use gst_hw_meta::mb_info::{BlockMap, Grid, MbInfo};
-use gst_hw_tests::{Errors, Suite, element_of, harness, stat};
+use gst_hw_tests::{Errors, Pipeline, Suite, element_of, harness, rounds, stat};
 use gst_video::VideoFormat::*;
 use gst_video::{VideoCropMeta, VideoFrameFlags, VideoMeta};
 
@@ -13,13 +14,15 @@ pub fn add(suite: &mut Suite) {
     suite.test(a_buffer_that_does_not_hold_its_frame_gives_one_error);
     suite.test(a_bad_meta_is_ignored);
     suite.test(a_frame_past_the_limit_is_refused_at_the_caps);
+    suite.test(a_display_that_cannot_be_captured_is_named_with_the_cause);
+    suite.test(a_damaged_stream_never_makes_the_splicer_panic);
 }
 
 const ELEMENTS: [&str; 5] = [
     "mbinfodetect",
     "mbinfooverlay",
     "x264mbenc",
-    "x264mbenc tune=zerolatency",
+    "x264mbenc tune=0",
     "x264mbenc bframes=0 mb-info=trust",
 ];
 
@@ -158,5 +161,62 @@ fn a_frame_past_the_limit_is_refused_at_the_caps() {
                 1
             );
         }
+    }
+}
+
+fn a_display_that_cannot_be_captured_is_named_with_the_cause() {
+    let assert_refused = |name: &str, settings: &str, cause: &str| {
+        let pipeline = Pipeline::new(&format!("xdamagesrc name=src {settings} ! fakesink"));
+        pipeline.element("src").set_property("display-name", name);
+        let error = pipeline.run().unwrap_err();
+        assert!(error.contains(name) && error.contains(cause), "{error}");
+    };
+    for name in ["no colon ! fakesink", "unix/:64000"] {
+        assert_refused(name, "", "cannot be opened");
+    }
+    for (options, settings, cause) in [
+        ("-screen 0 64x64x16", "", "depth 16"),
+        ("-screen 0 64x64x30", "", "depth 30"),
+        (
+            "-screen 0 64x64x24 -extension DAMAGE",
+            "",
+            "no DAMAGE extension",
+        ),
+        (
+            "-screen 0 64x64x24",
+            "startx=64",
+            "leave nothing of its 64x64",
+        ),
+        ("-screen 0 64x64x24", "starty=9 endy=8", "leave nothing"),
+        ("-screen 0 16400x16x24", "", "16384"),
+    ] {
+        let desktop = Desktop::with_options(&Vec::from_iter(options.split(' '))).unwrap();
+        assert_refused(&desktop.name, settings, cause);
+    }
+}
+
+/// The fuzz target `splicer` runs the same entry point.
+fn a_damaged_stream_never_makes_the_splicer_panic() {
+    let clip: Vec<_> = crate::scene::Scene::new(1, backdrop(I420, 32, 32))
+        .take(60)
+        .collect();
+    let mut rng = fastrand::Rng::with_seed(1);
+    for preset in ["ultrafast", "medium"] {
+        let chain = format!(
+            "x264mbenc mb-info=off tune=zerolatency speed-preset={preset} aud=false bitrate=20 \
+             ! capsfilter caps=video/x-h264,stream-format=avc"
+        );
+        let buffers = Stream::of(&chain, &clip).buffers;
+        let bytes = |buffer: &gst::Buffer| buffer.map_readable().unwrap().to_vec();
+        let whole: Vec<u8> = buffers.iter().flat_map(bytes).collect();
+        gstx264mb::fuzz(&whole).unwrap();
+        let refused = (0..rounds(2000)).filter(|_| {
+            let mut damaged = whole.clone();
+            for _ in 0..8 {
+                damaged[rng.usize(..whole.len())] ^= 1 << rng.u8(..8);
+            }
+            gstx264mb::fuzz(&damaged).is_err()
+        });
+        assert!(refused.count() > 0);
     }
 }

@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
+use gst::prelude::*;
 use gst_hw_meta::mb_info::{BlockMap, Grid, MbFeedback, MbInfo};
 use gst_hw_tests::{Picture, Pipeline, Suite, element_of, harness, stat};
 use gst_video::VideoFormat::*;
 
+use crate::scene::Scene;
 use crate::stream::*;
 
 pub fn add(suite: &mut Suite) {
@@ -18,7 +20,8 @@ pub fn add(suite: &mut Suite) {
     suite.test(rgb_stays_full_chroma_only_if_downstream_insists);
     suite.test(blocks_reported_as_skipped_keep_their_pixels);
     suite.test(hints_cost_no_quality_around_keyframes);
-    suite.test(settings_that_defeat_hints_turn_them_off_and_say_so_once);
+    suite.test(settings_that_spoil_the_gain_post_one_warning);
+    suite.test(a_sealed_meta_spares_the_comparison_until_the_frame_is_drawn_on);
 }
 
 const CONSTANT_QP: &str =
@@ -267,7 +270,7 @@ fn rgb_stays_full_chroma_only_if_downstream_insists() {
 }
 
 fn blocks_reported_as_skipped_keep_their_pixels() {
-    let clip = screen(I420, 192, 256, 40);
+    let clip: Vec<_> = Scene::new(1, backdrop(I420, 192, 256)).take(150).collect();
     for threading in THREADING {
         // At a constant bitrate the quantiser falls, which makes x264 reject some hints.
         let chain = format!(
@@ -307,9 +310,9 @@ fn blocks_reported_as_skipped_keep_their_pixels() {
 fn hints_cost_no_quality_around_keyframes() {
     let clip = screen(I420, 320, 240, 60);
     for settings in [
-        "tune=zerolatency pass=quant",
-        "tune=zerolatency bitrate=200",
-        "bframes=0 threads=3 pass=qual",
+        "tune=zerolatency sliced-threads=false threads=2 pass=quant",
+        "tune=zerolatency sliced-threads=false threads=2 bitrate=200",
+        "tune=0 bframes=0 threads=3 pass=qual",
     ] {
         let [hinted, plain] = ["auto", "off"].map(|mode| {
             let chain =
@@ -329,48 +332,81 @@ fn hints_cost_no_quality_around_keyframes() {
     }
 }
 
-fn settings_that_defeat_hints_turn_them_off_and_say_so_once() {
-    let lines = Arc::new(parking_lot::Mutex::new(Vec::new()));
-    let heard = lines.clone();
-    gst::log::set_threshold_for_name("x264mbenc", gst::DebugLevel::Warning);
-    gst::log::remove_default_log_function();
-    gst::log::add_log_function(move |_, _, _, _, _, object, message| {
-        if object.is_some_and(|object| object.to_string().contains("unhinted")) {
-            heard
-                .lock()
-                .extend(message.get().map(|text| text.to_string()));
-        }
-    });
-
+fn settings_that_spoil_the_gain_post_one_warning() {
     let (first, second) = (screen(I420, 64, 64, 9), screen(I420, 96, 64, 9));
-    for (settings, cause) in [
-        ("", "B-frames"),
-        ("key-int-max=1", "keyframe"),
-        ("option-string=fake-interlaced", "interlaced"),
+    for (settings, cause, has_hints) in [
+        ("", None, true),
+        (
+            "speed-preset=slower tune=zerolatency+stillimage",
+            None,
+            true,
+        ),
+        ("mb-info=off", None, false),
+        ("tune=0", Some("B-frames"), false),
+        ("bframes=2", Some("B-frames"), false),
+        ("key-int-max=1", Some("keyframe"), false),
+        ("option-string=fake-interlaced", Some("interlaced"), false),
+        ("tune=0 bframes=0", Some("holds frames back"), true),
+        ("rc-lookahead=5", Some("holds frames back"), true),
+        ("intra-refresh=true", Some("intra-refresh"), true),
+        ("option-string=nal-hrd=vbr", Some("timing messages"), true),
     ] {
-        let mut harness = harness(
-            &format!("x264mbenc name=unhinted {settings}"),
-            &first[0].caps(),
-        );
+        let mut harness = gst_check::Harness::new_parse(&format!("x264mbenc {settings}"));
+        let bus = gst::Bus::new();
+        harness.element().unwrap().set_bus(Some(&bus));
+        harness.set_src_caps(first[0].caps());
         for buffer in buffers(&first) {
             harness.push(buffer).unwrap();
         }
         harness.set_src_caps(second[0].caps());
         let stream = Stream::finish(&mut harness, buffers(&second));
+        for buffer in &stream.buffers {
+            let feedback = MbFeedback::from_buffer(buffer).unwrap();
+            assert_eq!(feedback.is_some(), has_hints, "{settings}");
+        }
+        let warnings = bus.iter_filtered(&[gst::MessageType::Warning]);
+        let warnings: Vec<_> = warnings
+            .map(|warning| match warning.view() {
+                gst::MessageView::Warning(warning) => warning.error().to_string(),
+                _ => unreachable!(),
+            })
+            .collect();
+        assert_eq!(warnings.len(), usize::from(cause.is_some()), "{settings}");
         assert!(
-            stream
-                .buffers
-                .iter()
-                .all(|buffer| MbFeedback::from_buffer(buffer) == Ok(None))
+            cause.is_none_or(|cause| warnings[0].contains(cause)),
+            "{warnings:?}"
+        );
+        bus.set_flushing(true);
+    }
+}
+
+fn a_sealed_meta_spares_the_comparison_until_the_frame_is_drawn_on() {
+    let clip = screen(I420, 208, 128, 30);
+    let detected = Stream::of("mbinfodetect", &clip).buffers;
+    let sealed = || {
+        buffers(&clip).zip(&detected).map(|(mut buffer, detected)| {
+            let meta = MbInfo::from_buffer(detected).unwrap().unwrap();
+            meta.attach_sealed(buffer.make_mut());
+            buffer
+        })
+    };
+    for (filter, compared) in [
+        ("identity", 0),
+        ("timeoverlay", 29),
+        ("videoflip video-direction=180", 29),
+        ("videobalance brightness=0.2", 29),
+    ] {
+        let mut harness = harness(&format!("{filter} ! {LOSSLESS}"), &clip[0].caps());
+        let viewed = Stream::finish(&mut harness, sealed()).viewed();
+        assert_eq!(
+            worst_error(&viewed, &Stream::of(filter, &clip).pictures()),
+            0,
+            "{filter}"
         );
         assert_eq!(
-            lines
-                .lock()
-                .iter()
-                .filter(|line| line.contains(cause))
-                .count(),
-            1,
-            "{cause}"
+            stat(&element_of(&harness, "enc"), "compared-frames"),
+            compared,
+            "{filter}"
         );
     }
 }

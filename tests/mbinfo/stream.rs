@@ -3,12 +3,21 @@
 use gst::ClockTime;
 use gst::prelude::*;
 use gst_check::Harness;
-use gst_hw_tests::{Picture, harness};
+use gst_hw_tests::{Picture, element_of, harness, stat};
 use gst_video::VideoFormat;
 
 /// A lossless encoder with no delay, whose output shows any wrong pixel.
-pub const LOSSLESS: &str =
-    "x264mbenc name=enc pass=quant quantizer=0 tune=zerolatency speed-preset=veryfast";
+pub const LOSSLESS: &str = "x264mbenc name=enc pass=quant quantizer=0";
+
+/// What `x264enc`, or `mb-info=off`, needs to match our defaults.
+pub const SCREEN: &str = "tune=zerolatency speed-preset=veryfast";
+
+/// The frames that x264 has encoded, in a chain whose encoder is named `enc`.
+pub fn x264_frames(harness: &Harness) -> u64 {
+    let count = |field| stat(&element_of(harness, "enc"), field);
+    let spared = ["still-frames", "patched-frames", "replayed-frames"].map(count);
+    count("encoded-frames") - spared.iter().sum::<u64>()
+}
 
 /// The time of a frame at 30 frames a second.
 pub fn time(frame: usize) -> ClockTime {
@@ -84,6 +93,7 @@ pub fn is_keyframe(buffer: &gst::BufferRef) -> bool {
 }
 
 /// What came out of a chain.
+#[derive(Clone)]
 pub struct Stream {
     pub caps: gst::Caps,
     pub buffers: Vec<gst::Buffer>,

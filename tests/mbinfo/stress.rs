@@ -6,6 +6,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 use gst::prelude::*;
+use gst_hw_desktop::Desktop;
 use gst_hw_tests::{Pipeline, Suite, TIMEOUT, rounds};
 
 use crate::stream::force_keyframe;
@@ -14,25 +15,41 @@ pub fn add(suite: &mut Suite) {
     suite.test(the_filters_survive_random_steps);
     suite.test(the_encoder_survives_random_steps_with_delay);
     suite.test(the_encoder_survives_random_steps_on_a_halting_live_source);
+    suite.test(the_screen_source_survives_random_steps);
 }
 
 fn the_filters_survive_random_steps() {
-    stress(1, "", "mbinfodetect threshold=2 ! mbinfooverlay name=last");
+    stress(
+        1,
+        BALL,
+        "mbinfodetect threshold=2 ! mbinfooverlay name=last",
+    );
 }
 
 fn the_encoder_survives_random_steps_with_delay() {
     stress(
         2,
-        "",
-        "x264mbenc name=last speed-preset=veryfast threads=3 rc-lookahead=4 max-idle-interval=10",
+        BALL,
+        "x264mbenc name=last tune=0 threads=3 rc-lookahead=4 max-idle-interval=10",
     );
 }
 
 fn the_encoder_survives_random_steps_on_a_halting_live_source() {
     let chain = "mbinfodetect ! identity drop-probability=0.6 ! x264mbenc name=last mb-info=trust \
                  tune=zerolatency speed-preset=veryfast threads=3 max-idle-interval=10";
-    stress(3, "is-live=true", chain);
+    stress(3, "videotestsrc name=src pattern=ball is-live=true", chain);
 }
+
+fn the_screen_source_survives_random_steps() {
+    stress(
+        4,
+        SCREEN,
+        "queue leaky=downstream ! x264mbenc name=last key-int-max=50",
+    );
+}
+
+const BALL: &str = "videotestsrc name=src pattern=ball";
+const SCREEN: &str = "xdamagesrc name=src";
 
 /// Fails if any one step hangs.
 fn stress(seed: u64, source: &'static str, chain: &'static str) {
@@ -60,16 +77,25 @@ struct Rig {
     pipeline: Pipeline,
     output: gst::Pad,
     block: Option<gst::PadProbeId>,
+    /// For the screen source.
+    desktop: Option<Desktop>,
 }
 
 impl Rig {
     fn new(seed: u64, source: &str, chain: &str) -> Self {
         let pipeline = Pipeline::new(&format!(
-            "videotestsrc name=src pattern=ball {source} ! capsfilter name=caps caps-change-mode=delayed \
+            "{source} ! capsfilter name=caps caps-change-mode=delayed \
              ! {chain} ! tee name=tee allow-not-linked=true ! fakesink name=sink async=false"
         ));
         let output = pipeline.element("last").static_pad("src").unwrap();
+        let desktop = (source == SCREEN).then(|| Desktop::start(200, 200).unwrap());
+        if let Some(desktop) = &desktop {
+            pipeline
+                .element("src")
+                .set_property("display-name", &desktop.name);
+        }
         let mut rig = Self {
+            desktop,
             rng: fastrand::Rng::with_seed(seed),
             pipeline,
             output,
@@ -94,6 +120,13 @@ impl Rig {
             10 if is_running => self.end_early(),
             _ => self.nudge(),
         }
+        if let Some(desktop) = &self.desktop {
+            let (x, y) = (self.rng.i16(0..200), self.rng.i16(0..200));
+            desktop
+                .fill((x, y, 30, 10), self.rng.u32(..1 << 24))
+                .unwrap();
+            desktop.move_pointer(y, x).unwrap();
+        }
         std::thread::sleep(Duration::from_micros(self.rng.u64(..4000)));
         self.expect_no_error();
     }
@@ -108,7 +141,7 @@ impl Rig {
 
     fn set_state(&mut self, state: gst::State) {
         self.pipeline.set_state(state).unwrap();
-        if state <= gst::State::Ready {
+        if state <= gst::State::Ready && self.desktop.is_none() {
             // `videotestsrc` can change its pattern safely only while it is stopped.
             let pattern = if self.rng.bool() { "ball" } else { "smpte75" };
             self.pipeline
@@ -118,13 +151,19 @@ impl Rig {
     }
 
     fn renegotiate(&mut self) {
-        let format = self.rng.choice(["I420", "NV12", "BGRx", "Y444"]).unwrap();
         // `videotestsrc` draws its ball out of bounds in a narrower picture.
-        let caps = gst::Caps::builder("video/x-raw")
-            .field("format", format)
-            .field("width", self.rng.i32(48..200))
-            .field("height", self.rng.i32(48..200))
-            .field("framerate", gst::Fraction::new(self.rng.i32(300..1000), 1));
+        let (width, height) = (self.rng.i32(48..200), self.rng.i32(48..200));
+        let rate = gst::Fraction::new(self.rng.i32(300..1000), 1);
+        let mut caps = gst::Caps::builder("video/x-raw").field("framerate", rate);
+        if let Some(desktop) = &self.desktop {
+            desktop.resize(width as u16, height as u16).unwrap();
+        } else {
+            let format = self.rng.choice(["I420", "NV12", "BGRx", "Y444"]).unwrap();
+            caps = caps
+                .field("format", format)
+                .field("width", width)
+                .field("height", height);
+        }
         self.pipeline
             .element("caps")
             .set_property("caps", caps.build());

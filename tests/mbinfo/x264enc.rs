@@ -9,7 +9,8 @@ use gst_video::VideoFormat::*;
 use crate::stream::*;
 
 pub fn add(suite: &mut Suite) {
-    suite.test(properties_have_the_same_names_and_defaults);
+    suite.test(with_hints_off_properties_have_the_same_names_and_defaults);
+    suite.test(by_default_each_frame_comes_out_at_once_and_x264_gets_few);
     suite.test(with_hints_off_the_stream_is_the_same);
     suite.test(two_passes_give_the_same_pictures);
     suite.test(latency_is_the_same);
@@ -40,9 +41,21 @@ fn film(caps: &str, frames: usize) -> Stream {
     }
 }
 
-fn properties_have_the_same_names_and_defaults() {
+fn by_default_each_frame_comes_out_at_once_and_x264_gets_few() {
+    let clip = screen(Bgrx, 320, 240, 100);
+    let mut harness = harness("x264mbenc name=enc", &clip[0].caps());
+    assert_eq!(harness.query_latency(), Some(gst::ClockTime::ZERO));
+    for buffer in buffers(&clip) {
+        harness.push(buffer).unwrap();
+        assert!(harness.try_pull().is_some());
+    }
+    assert!(x264_frames(&harness) < 15);
+}
+
+fn with_hints_off_properties_have_the_same_names_and_defaults() {
     let [ours, theirs] =
         ["x264mbenc", "x264enc"].map(|name| gst::ElementFactory::make(name).build().unwrap());
+    ours.set_property_from_str("mb-info", "off");
     assert_eq!(ours.factory().unwrap().rank(), gst::Rank::NONE);
     // `frame-packing` is taken from the caps, and later versions of `x264enc` add `nal-hrd`.
     let apart = ["name", "parent", "frame-packing", "nal-hrd"];
@@ -196,6 +209,8 @@ fn two_passes_give_the_same_pictures() {
         let [_, last] = ["pass1", "pass2"].map(|pass| {
             let element = gst::ElementFactory::make(encoder)
                 .property_from_str("pass", pass)
+                .property_from_str("speed-preset", "medium")
+                .property_from_str("tune", "0")
                 .property("threads", 1u32)
                 .property("option-string", "no-asm")
                 .property("multipass-cache-file", folder.path().join(encoder).to_str())
@@ -212,7 +227,7 @@ fn two_passes_give_the_same_pictures() {
 
 fn latency_is_the_same() {
     let picture = backdrop(I420, 64, 64);
-    for settings in ["threads=2", "tune=zerolatency"] {
+    for settings in ["threads=2 tune=0 speed-preset=medium", "tune=zerolatency"] {
         let [ours, theirs] = ["x264mbenc", "x264enc"].map(|encoder| {
             harness(&format!("{encoder} {settings}"), &picture.caps())
                 .query_latency()
@@ -227,7 +242,7 @@ fn latency_is_the_same() {
 
 fn a_forced_keyframe_lands_on_its_frame() {
     let clip = screen(I420, 64, 64, 20);
-    for settings in ["", "tune=zerolatency"] {
+    for settings in ["", "tune=0", "mb-info=off"] {
         let mut harness = harness(&format!("x264mbenc {settings}"), &clip[0].caps());
         for buffer in buffers(&clip).take(11) {
             harness.push(buffer).unwrap();

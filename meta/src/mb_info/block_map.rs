@@ -9,7 +9,7 @@ use crate::MAX_DIMENSION;
 pub const MACROBLOCK_SIZE: u32 = 16;
 
 /// A rectangle of pixels. It may reach outside the picture.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Rect {
     pub x: i32,
     pub y: i32,
@@ -173,7 +173,9 @@ impl BlockMap {
 
     /// The number of flagged blocks.
     pub fn count(&self) -> usize {
-        self.flags.iter().filter(|&&flag| flag != 0).count()
+        // Sums that fit in a byte take a vector instruction for 16 blocks.
+        let sum = |flags: &[u8]| flags.iter().map(|&flag| u8::from(flag != 0)).sum::<u8>();
+        self.flags.chunks(128).map(sum).map(usize::from).sum()
     }
 
     /// Whether every block is flagged.
@@ -181,9 +183,18 @@ impl BlockMap {
         !self.flags.contains(&0)
     }
 
+    /// The indices of the blocks that are not flagged, counted row by row.
+    pub fn unflagged(&self) -> impl Iterator<Item = usize> + '_ {
+        let flags = self.flags.iter().enumerate();
+        flags
+            .filter(|(_, flag)| **flag == 0)
+            .map(|(block, _)| block)
+    }
+
     /// The pixels of the blocks that are not flagged, as one area for each run within a row.
     pub fn unflagged_areas(&self) -> impl Iterator<Item = Area> + '_ {
         let rows = self.flags.chunks(self.grid.columns()).enumerate();
+        let rows = rows.filter(|(_, flags)| flags.contains(&0));
         rows.flat_map(move |(row, flags)| {
             let mut end = 0;
             flags

@@ -4,6 +4,7 @@
 //! GStreamer's own API. `docs/screen-encoding.md` lists the fields.
 
 mod block_map;
+mod seal;
 
 use std::sync::Once;
 
@@ -58,6 +59,21 @@ impl MbInfo {
             fields.set_if_some("since", self.since);
             fields.set("unchanged", self.unchanged.flags());
         });
+    }
+
+    /// Attaches the meta, and makes the buffer's memory read-only and marks it as this frame's.
+    ///
+    /// An element that draws on the frame then has to copy it, which loses the mark. So a consumer
+    /// can tell that the meta is still true. Each frame needs memories of its own, though they may
+    /// wrap the same bytes.
+    pub fn attach_sealed(&self, buffer: &mut gst::BufferRef) {
+        self.attach(buffer);
+        seal::set(buffer, self.frame);
+    }
+
+    /// Whether `buffer` holds the very pixels with which this meta was sealed.
+    pub fn is_sealed(&self, buffer: &gst::BufferRef) -> bool {
+        seal::is_set(buffer, self.frame)
     }
 
     /// Reads the meta of `buffer`, if it has one.

@@ -1,13 +1,21 @@
-//! The `mbinfo` plugin: finds and shows the macroblocks that did not change.
+//! The `mbinfo` plugin: captures, finds and shows the macroblocks that changed.
 
 mod detect;
 mod filter;
 mod overlay;
+mod xdamagesrc;
+
+/// A number for a stream's first frame. A random one keeps the numbers of two producers apart
+/// behind an `input-selector`.
+fn first_frame_number() -> u64 {
+    u64::from(glib::random_int()) << 31
+}
 
 fn plugin_init(plugin: &gst::Plugin) -> Result<(), glib::BoolError> {
     gst_hw_meta::mb_info::register();
     detect::register(plugin)?;
-    overlay::register(plugin)
+    overlay::register(plugin)?;
+    xdamagesrc::register(plugin)
 }
 
 gst::plugin_define!(

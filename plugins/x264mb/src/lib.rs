@@ -1,9 +1,13 @@
 //! The `x264mb` plugin: an H.264 encoder that pays only for what changed.
 
 mod enc;
+mod h264;
 mod x264;
 
 use std::sync::LazyLock;
+
+#[doc(hidden)]
+pub use h264::fuzz;
 
 static CAT: LazyLock<gst::DebugCategory> = LazyLock::new(|| {
     gst::DebugCategory::new(

@@ -24,6 +24,7 @@ impl<'a> Plane<'a> {
 }
 
 /// A borrowed picture.
+#[derive(Clone)]
 pub struct Picture<'a> {
     pub format: VideoFormat,
     pub planes: Vec<Plane<'a>>,

@@ -13,11 +13,10 @@ pub struct Detector {
 
 impl Detector {
     pub fn new(grid: Grid) -> Self {
-        // A random start keeps two detectors' numbers apart behind an `input-selector`.
         Self {
             grid,
             reference: None,
-            frame: u64::from(glib::random_int()) << 31,
+            frame: crate::first_frame_number(),
         }
     }
 

@@ -8,10 +8,11 @@ use yuv::{
 };
 
 use super::format::Format;
+use crate::h264::{Component, Frame};
 
 pub struct Canvas {
     grid: Grid,
-    colorimetry: VideoColorimetry,
+    info: VideoInfo,
     /// The picture as x264 takes it.
     coded: OwnedPicture,
     /// The picture as it came, where that is RGB.
@@ -25,7 +26,7 @@ impl Canvas {
             |info: &VideoInfo| OwnedPicture::new(info.format(), info.width(), info.height());
         Self {
             grid,
-            colorimetry: format.coded.colorimetry(),
+            info: format.coded.clone(),
             coded: picture(&format.coded),
             rgb: format.input.is_rgb().then(|| picture(&format.input)),
             is_blank: true,
@@ -40,6 +41,26 @@ impl Canvas {
         self.coded.picture()
     }
 
+    /// The same picture, component by component.
+    pub fn frame(&self) -> Frame<'_> {
+        let planes = self.coded.picture().planes;
+        let components = std::array::from_fn(|component| {
+            let component = component as u8;
+            let plane = planes[self.info.comp_plane(component) as usize];
+            Component {
+                data: &plane.data[self.info.comp_poffset(component) as usize..],
+                stride: plane.rows.stride as usize,
+                step: self.info.comp_pstride(component) as usize,
+            }
+        });
+        Frame {
+            format: self.info.format(),
+            width: self.info.width() as usize,
+            height: self.info.height() as usize,
+            components,
+        }
+    }
+
     /// Flags the blocks in which `input` equals the current picture.
     pub fn unchanged_in(&self, input: &Picture) -> BlockMap {
         let current = self.rgb.as_ref().unwrap_or(&self.coded);
@@ -51,7 +72,7 @@ impl Canvas {
         if let Some(rgb) = &mut self.rgb {
             rgb.update(input, unchanged);
             for area in unchanged.unflagged_areas() {
-                convert(rgb, &mut self.coded, self.colorimetry, &area)?;
+                convert(rgb, &mut self.coded, self.info.colorimetry(), &area)?;
             }
         } else {
             self.coded.update(input, unchanged);

@@ -3,86 +3,67 @@
 use gst_hw_meta::mb_info::{BlockMap, Grid, MbInfo};
 use gst_mbinfo_pixels::Picture;
 
-use super::Error;
 use super::canvas::Canvas;
 use super::enums::MbInfoMode;
-use super::format::Format;
 use super::stats::Stats;
 use crate::CAT;
 
 pub struct Tracker {
     mode: MbInfoMode,
     grid: Grid,
-    /// `None` where x264 can read each input as it is, and none is needed again.
-    canvas: Option<Canvas>,
-    /// The number, from its meta, of the frame that the canvas shows.
-    trusted_frame: Option<u64>,
+    /// The number, from its meta, of the last frame.
+    last_frame: Option<u64>,
 }
 
 impl Tracker {
-    pub fn new(mode: MbInfoMode, format: &Format, grid: Grid) -> Self {
-        let shape = |info: &gst_video::VideoInfo| (info.format(), info.width(), info.height());
-        // x264 would misread 16-bit samples at an odd address or stride.
-        let is_deep = format.coded.comp_depth(0) > 8;
-        let needs_canvas =
-            mode != MbInfoMode::Off || is_deep || shape(&format.input) != shape(&format.coded);
-        let canvas = needs_canvas.then(|| Canvas::new(format, grid));
+    pub fn new(mode: MbInfoMode, grid: Grid) -> Self {
         Self {
             mode,
             grid,
-            canvas,
-            trusted_frame: None,
+            last_frame: None,
         }
     }
 
-    /// The last frame as x264 takes it, if it was kept.
-    pub fn picture(&self) -> Option<Picture<'_>> {
-        self.painted_canvas().map(Canvas::picture)
-    }
-
-    /// Takes in the picture of `buffer`, and flags the blocks that stayed as they were.
+    /// Flags the blocks in which the picture of `buffer` equals the last one, which `canvas` holds.
     ///
-    /// A keyframe believes no meta, so that it mends what a wrong one left behind.
-    pub fn absorb(
+    /// On trust, a keyframe is compared all the same, so that it mends what a wrong meta left.
+    pub fn unchanged(
         &mut self,
+        canvas: Option<&Canvas>,
         picture: &Picture,
         buffer: &gst::BufferRef,
         is_keyframe: bool,
         stats: &Stats,
-    ) -> Result<BlockMap, Error> {
-        let known = match self.mode {
-            MbInfoMode::Auto => self
-                .painted_canvas()
-                .map(|canvas| canvas.unchanged_in(picture)),
-            MbInfoMode::Trust => {
-                let believed = self.believe(buffer).unwrap_or_else(|reason| {
-                    gst::debug!(CAT, "Ignoring a meta: {reason}");
-                    stats.ignored_metas.add(1);
-                    None
-                });
-                believed.filter(|_| !is_keyframe)
-            }
-            MbInfoMode::Off => None,
-        };
-        let unchanged = known.unwrap_or_else(|| BlockMap::uniform(self.grid, false));
-        if let Some(canvas) = &mut self.canvas
-            && !unchanged.is_full()
-        {
-            canvas.update(picture, &unchanged)?;
+    ) -> BlockMap {
+        let believed = self.believe(buffer, is_keyframe).unwrap_or_else(|reason| {
+            gst::debug!(CAT, "Ignoring a meta: {reason}");
+            stats
+                .ignored_metas
+                .add((self.mode == MbInfoMode::Trust).into());
+            None
+        });
+        match canvas.filter(|canvas| !canvas.is_blank() && self.mode != MbInfoMode::Off) {
+            Some(canvas) => believed.unwrap_or_else(|| {
+                stats.compared_frames.add(1);
+                canvas.unchanged_in(picture)
+            }),
+            None => BlockMap::uniform(self.grid, false),
         }
-        Ok(unchanged)
-    }
-
-    fn painted_canvas(&self) -> Option<&Canvas> {
-        self.canvas.as_ref().filter(|canvas| !canvas.is_blank())
     }
 
     /// The blocks that the buffer's meta flags, or the reason why it does not apply.
-    fn believe(&mut self, buffer: &gst::BufferRef) -> Result<Option<BlockMap>, String> {
-        let previous = self.trusted_frame.take();
+    fn believe(
+        &mut self,
+        buffer: &gst::BufferRef,
+        is_keyframe: bool,
+    ) -> Result<Option<BlockMap>, String> {
+        let previous = self.last_frame.take();
         let Some(meta) = MbInfo::from_buffer(buffer).map_err(|error| error.to_string())? else {
             return Ok(None);
         };
+        if self.mode != MbInfoMode::Trust && !meta.is_sealed(buffer) {
+            return Err("it is not sealed, so the frame may have been drawn on".into());
+        }
         if meta.unchanged.grid() != self.grid {
             return Err(format!(
                 "it has {:?}, not {:?}",
@@ -90,8 +71,9 @@ impl Tracker {
                 self.grid
             ));
         }
-        self.trusted_frame = Some(meta.frame);
+        self.last_frame = Some(meta.frame);
         match meta.since {
+            _ if is_keyframe && self.mode == MbInfoMode::Trust => Ok(None),
             None => Ok(None),
             since if since == previous => Ok(Some(meta.unchanged)),
             Some(since) => Err(format!(

@@ -13,6 +13,7 @@ use super::Error;
 use super::enums::{Pass, PsyTune, SpeedPreset};
 use super::format::Format;
 use super::settings::Settings;
+use crate::h264::Framing;
 use crate::x264::{self, Params};
 
 /// The number of different ids that H.264 has for its parameter sets.
@@ -23,7 +24,7 @@ pub fn params(settings: &Settings, format: &Format) -> Result<Params, Error> {
     describe_video(&mut params, settings, &format.coded);
     control_rate(&mut params, settings);
     params.i_sps_id = (params.i_sps_id + format.generation) % SPS_IDS;
-    params.b_annexb = format.is_byte_stream().into();
+    params.b_annexb = (format.framing() == Framing::StartCode).into();
 
     params.restrict_to(format.profile.x264_name)?;
     if format.profile.is_intra() {
@@ -33,19 +34,6 @@ pub fn params(settings: &Settings, format: &Format) -> Result<Params, Error> {
         restrict_to_level(&mut params, level, &format.coded)?;
     }
     Ok(params)
-}
-
-/// The reason that x264 would ignore hints under these settings, if there is one.
-pub fn obstacle_to_hints(params: &sys::x264_param_t) -> Option<&'static str> {
-    if params.i_keyint_max <= 1 {
-        Some("every frame is a keyframe")
-    } else if params.b_interlaced != 0 || params.b_fake_interlaced != 0 {
-        Some("the stream is interlaced")
-    } else if params.i_bframe > 0 {
-        Some("B-frames are on (set tune=zerolatency or bframes=0)")
-    } else {
-        None
-    }
 }
 
 fn preset_and_options(settings: &Settings) -> Result<Params, Error> {
@@ -90,7 +78,9 @@ fn describe_video(params: &mut Params, settings: &Settings, info: &VideoInfo) {
     (params.i_timebase_num, params.i_timebase_den) = (1, 1_000_000_000);
 
     let (frames, seconds) = info.fps().into();
-    params.b_vfr_input = (frames == 0).into();
+    // x264 would hold each frame back until the next one tells it how long it lasts.
+    let is_prompt = !settings.is_plain() && params.b_vfr_input == 0;
+    params.b_vfr_input = (frames == 0 && !is_prompt).into();
     if frames > 0 {
         (params.i_fps_num, params.i_fps_den) = (frames as u32, seconds as u32);
         params.i_keyint_max =

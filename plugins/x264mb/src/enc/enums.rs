@@ -4,11 +4,13 @@
 #[enum_type(name = "GstX264MbEncMbInfo")]
 pub enum MbInfoMode {
     #[default]
-    #[enum_value(name = "Compare each frame with the last; needs no meta and is always right")]
+    #[enum_value(
+        name = "Compare each frame with the last, unless a sealed meta says; always right"
+    )]
     Auto,
     #[enum_value(name = "Believe a GstMbInfoMeta whose size and reference frame match")]
     Trust,
-    #[enum_value(name = "Plain x264: no hints, and every frame is encoded")]
+    #[enum_value(name = "Plain x264, with the defaults of x264enc")]
     Off,
 }
 

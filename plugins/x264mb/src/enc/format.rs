@@ -8,7 +8,7 @@ use gst_video::{
 };
 
 use super::Error;
-use crate::x264::Headers;
+use crate::h264::{Framing, Headers};
 
 const INPUT_FORMATS: [VideoFormat; 12] = [
     I420, Yv12, Nv12, Bgrx, Rgbx, Bgra, Rgba, Y42b, Y444, I42010le, I42210le, Y44410le,
@@ -170,8 +170,18 @@ impl Format {
         })
     }
 
-    pub fn is_byte_stream(&self) -> bool {
-        self.stream_format == "byte-stream"
+    /// Whether x264 can read the input as it comes.
+    pub fn can_pass_through(&self) -> bool {
+        let shape = |info: &VideoInfo| (info.format(), info.width(), info.height());
+        // x264 would misread 16-bit samples at an odd address or stride.
+        self.coded.comp_depth(0) == 8 && shape(&self.input) == shape(&self.coded)
+    }
+
+    pub fn framing(&self) -> Framing {
+        match self.stream_format.as_str() {
+            "byte-stream" => Framing::StartCode,
+            _ => Framing::Length,
+        }
     }
 
     /// The time from one frame to the next. Without a frame rate it is a guess, as in `x264enc`.
@@ -191,7 +201,7 @@ impl Format {
         previous: Option<&Headers>,
     ) -> Result<gst::Caps, Error> {
         let previous = previous.filter(|_| self.stream_format == "avc3");
-        let codec_data = (!self.is_byte_stream()).then(|| avc_record(headers, previous));
+        let codec_data = (self.framing() == Framing::Length).then(|| avc_record(headers, previous));
         let mut caps = gst::Caps::builder("video/x-h264")
             .field("stream-format", &self.stream_format)
             .field("alignment", "au")
@@ -292,7 +302,8 @@ fn avc_record(current: &Headers, previous: Option<&Headers>) -> gst::Buffer {
     record.extend(&current.sps[1..4]);
     record.extend([FOUR_BYTE_LENGTHS, RESERVED_BITS | all.len() as u8]);
     record.extend(all.iter().flat_map(|headers| sized(&headers.sps)));
-    record.push(all.len() as u8);
-    record.extend(all.iter().flat_map(|headers| sized(&headers.pps)));
+    let all_pps: Vec<_> = all.iter().flat_map(|headers| &headers.pps).collect();
+    record.push(all_pps.len() as u8);
+    record.extend(all_pps.iter().flat_map(|pps| sized(pps)));
     gst::Buffer::from_mut_slice(record)
 }

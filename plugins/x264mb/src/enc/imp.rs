@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 use super::Error;
 use super::config::SPS_IDS;
 use super::format::{self, Format};
+use super::idle;
 use super::output::{self, Flow};
 use super::repeater::{self, Repeater};
 use super::session::Session;
@@ -18,7 +19,7 @@ use super::settings::{PROPERTIES, Settings};
 use super::stats::Stats;
 use super::timeline::Slot;
 use crate::CAT;
-use crate::x264::Headers;
+use crate::h264::Headers;
 
 /// Leaves room before the first frame for the decoding times of B-frames, as `x264enc` does.
 const MIN_PTS: ClockTime = ClockTime::from_seconds(1000 * 60 * 60);
@@ -40,7 +41,7 @@ pub struct X264MbEnc {
     repeater: Repeater,
     /// Where the last buffer ended, for a next one that has no timestamp.
     position: Mutex<Option<ClockTime>>,
-    explained_hints: AtomicBool,
+    has_warned: AtomicBool,
 }
 
 #[glib::object_subclass]
@@ -79,7 +80,7 @@ impl ObjectImpl for X264MbEnc {
     fn property(&self, _id: usize, pspec: &glib::ParamSpec) -> glib::Value {
         match pspec.name() {
             "stats" => self.stats.to_structure().to_value(),
-            name => self.settings.lock().value(name).clone(),
+            name => self.settings.lock().value(name),
         }
     }
 
@@ -106,8 +107,7 @@ impl ElementImpl for X264MbEnc {
             gst::subclass::ElementMetadata::new(
                 "x264 H.264 encoder for screens",
                 "Codec/Encoder/Video",
-                "Takes the place of x264enc, and spends time only on what changed. For a screen, \
-                 feed it BGRx and set tune=zerolatency max-idle-interval=1000",
+                "Takes the place of x264enc, and spends time only on what changed",
                 "The gst-plugins-hw developers",
             )
         });
@@ -147,7 +147,7 @@ impl VideoEncoderImpl for X264MbEnc {
     fn start(&self) -> Result<(), gst::ErrorMessage> {
         self.obj().set_min_pts(MIN_PTS);
         self.stats.reset();
-        self.explained_hints.store(false, Ordering::Relaxed);
+        self.has_warned.store(false, Ordering::Relaxed);
         Ok(())
     }
 
@@ -218,6 +218,8 @@ impl VideoEncoderImpl for X264MbEnc {
 
     fn handle_frame(&self, frame: VideoCodecFrame) -> Flow {
         let buffer = frame.input_buffer_owned().ok_or(gst::FlowError::Error)?;
+        let may_leave_out = self.settings.lock().get::<u32>("max-idle-interval") > 0
+            && !idle::leads_to_rtp(self.obj().src_pad());
         let mut guard = self.state.lock();
         let state = guard.as_mut().ok_or(gst::FlowError::NotNegotiated)?;
         let frame_interval = state.format.frame_interval();
@@ -232,19 +234,15 @@ impl VideoEncoderImpl for X264MbEnc {
 
         let outcomes = self
             .session(state)
-            .and_then(|session| session.push(slot, &buffer, force_keyframe));
-        let max_idle_interval = state.session.as_ref().and_then(Session::max_idle_interval);
-        drop(guard);
-        let is_repeat = gst_mbinfo_pixels::is_repeat(&buffer);
-        drop(buffer);
+            .and_then(|session| session.push(slot, &buffer, force_keyframe, may_leave_out));
+        let can_repeat = state.session.as_ref().is_some_and(Session::can_repeat);
+        drop((guard, buffer));
         output::send(&self.obj(), outcomes)?;
 
         let obj = self.obj();
-        if !is_repeat
-            && let (Some(interval), Some(now)) = (max_idle_interval, obj.current_running_time())
-        {
+        if can_repeat && let Some(now) = obj.current_running_time() {
             self.repeater
-                .expect_frame(obj.sink_pad(), now, interval.min(frame_interval));
+                .expect_frame(obj.sink_pad(), now, frame_interval);
         }
         Ok(gst::FlowSuccess::Ok)
     }
@@ -256,7 +254,7 @@ impl VideoEncoderImpl for X264MbEnc {
                 *self.position.lock() = None;
             }
             // The picture stays through a gap, so the gap counts as a frame.
-            gst::EventView::Gap(gap) if self.may_idle() => {
+            gst::EventView::Gap(gap) if self.can_repeat() => {
                 let (pts, duration) = gap.get();
                 return self
                     .obj()
@@ -300,13 +298,14 @@ impl X264MbEnc {
         let headers = session.headers()?;
         let caps = format.src_caps(&headers, previous.map(|state| &state.headers))?;
 
-        if let Some(obstacle) = session.obstacle_to_hints()
-            && !self.explained_hints.swap(true, Ordering::Relaxed)
+        if let Some(obstacle) = session.obstacle()
+            && !self.has_warned.swap(true, Ordering::Relaxed)
         {
-            gst::warning!(
-                CAT,
-                imp = self,
-                "Not hinting, as x264 ignores hints when {obstacle}"
+            gst::element_imp_warning!(
+                self,
+                gst::LibraryError::Settings,
+                ("Unchanged frames cost as much as others, and none is left out, as \
+                     {obstacle}. Set mb-info=off if that is meant")
             );
         }
         let delay = session.delay();
@@ -349,12 +348,10 @@ impl X264MbEnc {
         self.state.lock().as_mut()?.session.take()
     }
 
-    fn may_idle(&self) -> bool {
+    fn can_repeat(&self) -> bool {
         let state = self.state.lock();
-        state
-            .as_ref()
-            .and_then(|state| state.session.as_ref()?.max_idle_interval())
-            .is_some()
+        let session = state.as_ref().and_then(|state| state.session.as_ref());
+        session.is_some_and(Session::can_repeat)
     }
 
     fn drain(&self) -> Flow {

@@ -1,23 +1,26 @@
-//! `x264mbenc`: libx264, told which macroblocks are unchanged and spared unchanged frames.
+//! `x264mbenc`: an H.264 encoder whose cost follows what changed.
 //!
-//! `imp` passes each frame to a `session`, which finds what changed (`changes`, `canvas`), decides
-//! whether to encode and how finely (`sharpness`, `budget`), spares x264 what work it can (`hints`,
-//! `planning`) and stamps the result (`timeline`), which `output` sends on.
+//! `imp` passes each frame to a `session`, which finds what changed (`changes`, `canvas`) and has
+//! a `coder` encode it. That is `screen`, which spares x264 most frames, unless the settings hold
+//! one of the `obstacles`; then it is `direct`. `timeline` stamps the result, `idle` may leave it
+//! out, and `output` sends it on.
 
-mod budget;
 mod canvas;
 mod changes;
+mod coder;
 mod config;
+mod direct;
 mod enums;
 mod format;
 mod hints;
+mod idle;
 mod imp;
+mod obstacles;
 mod output;
-mod planning;
 mod repeater;
+mod screen;
 mod session;
 mod settings;
-mod sharpness;
 mod stats;
 mod timeline;
 
@@ -42,6 +45,8 @@ pub fn register(plugin: &gst::Plugin) -> Result<(), glib::BoolError> {
 enum Error {
     #[error(transparent)]
     X264(#[from] crate::x264::Error),
+    #[error("x264's output cannot be spliced, as {0}; mb-info=off does without that")]
+    Splice(#[from] std::io::Error),
     #[error(transparent)]
     Geometry(#[from] gst_hw_meta::mb_info::Error),
     #[error("bad video frame: {0}")]

@@ -3,8 +3,14 @@
 use gst_video::VideoCodecFrameFlags;
 use gst_video::prelude::*;
 
-use super::session::Outcome;
+use super::timeline::{Slot, Stamped};
 use super::{Error, X264MbEnc};
+
+/// What became of a frame.
+pub enum Outcome {
+    Sent(Stamped),
+    LeftOut(Slot),
+}
 
 pub type Flow = Result<gst::FlowSuccess, gst::FlowError>;
 
@@ -20,19 +26,18 @@ pub fn send(element: &X264MbEnc, outcomes: Result<Vec<Outcome>, Error>) -> Flow 
 }
 
 fn finish_frame(element: &X264MbEnc, outcome: Outcome) -> Flow {
-    let (Outcome::Encoded { slot, .. } | Outcome::LeftOut(slot)) = outcome;
+    let (Outcome::Sent(Stamped { slot, .. }) | Outcome::LeftOut(slot)) = outcome;
     let mut frame = element
         .frame(slot.number as i32)
         .ok_or(gst::FlowError::Flushing)?;
     match outcome {
-        Outcome::Encoded {
-            dts,
-            is_keyframe,
-            buffer,
-            ..
-        } => {
-            if is_keyframe {
+        Outcome::Sent(Stamped { dts, coded, .. }) => {
+            if coded.is_keyframe {
                 frame.set_flags(VideoCodecFrameFlags::SYNC_POINT);
+            }
+            let mut buffer = gst::Buffer::from_mut_slice(coded.data);
+            if let Some(feedback) = coded.feedback {
+                feedback.attach(buffer.make_mut());
             }
             frame.set_dts(dts);
             frame.set_duration(slot.duration);

@@ -15,6 +15,10 @@ use crate::CAT;
 /// The least distance between timestamps that muxers and RTP clocks still tell apart.
 const MIN_SPACING: ClockTime = ClockTime::MSECOND;
 
+/// The shortest pause that counts as silence. Under load a source may be late by less, and an RTP
+/// receiver does not yet take a pause this long for a lost packet.
+const PATIENCE: ClockTime = ClockTime::from_mseconds(100);
+
 /// A buffer that stands for the previous picture.
 pub fn repeat_buffer(pts: ClockTime, duration: Option<ClockTime>) -> gst::Buffer {
     let mut buffer = gst::Buffer::new();
@@ -79,29 +83,28 @@ impl Repeater {
     /// Repeats the picture every `interval` if no frame follows the one finished at `now`.
     pub fn expect_frame(&self, pad: &gst::Pad, now: ClockTime, interval: ClockTime) {
         let interval = interval.max(MIN_SPACING);
+        let mut watch = self.shared.watch.lock();
+        if watch.is_repeating {
+            return;
+        }
+        let due = now + PATIENCE.max(2 * interval);
         // A thread that already waits finds the later time when it wakes.
-        if self
-            .shared
-            .watch
-            .lock()
-            .schedule
-            .replace((now + 2 * interval, interval))
-            .is_none()
-        {
+        if watch.schedule.replace((due, interval)).is_none() {
             self.shared.changed.notify_one();
         }
+        drop(watch);
         self.thread.lock().get_or_insert_with(|| {
             let (shared, pad) = (self.shared.clone(), pad.clone());
             std::thread::spawn(move || shared.run(&pad))
         });
     }
 
-    /// Brings the next repeat forward to now.
+    /// Brings the next repeat forward, to when the source has been silent for the shortest time.
     pub fn hurry(&self) {
         self.shared.change(|watch| {
-            watch.schedule = watch
-                .schedule
-                .map(|(_, interval)| (ClockTime::ZERO, interval));
+            if let (Some((due, _)), Some((_, arrival))) = (&mut watch.schedule, watch.last_frame) {
+                *due = ClockTime::min(*due, arrival + PATIENCE);
+            }
         });
     }
 

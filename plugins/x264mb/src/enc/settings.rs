@@ -69,19 +69,19 @@ fn own_properties() -> Vec<ParamSpec> {
     vec![
         property!(
             glib::ParamSpecEnum::builder::<MbInfoMode>("mb-info"),
-            "How to learn which macroblocks are unchanged. x264 uses the hints only without \
-             B-frames, so set tune=zerolatency or bframes=0"
+            "How to learn which macroblocks are unchanged"
         ),
         count(
             "max-idle-interval",
             0..=ANY,
             0,
-            "Leave out unchanged frames once the picture is sharp, but send one at least this \
-             often, in milliseconds, even if a live source goes silent. 0 encodes every frame",
+            "For recordings: leave out unchanged frames, but send one at least this often, in \
+             milliseconds. 0 sends every frame, as does a stream that feeds RTP",
         ),
         glib::ParamSpecBoxed::builder::<gst::Structure>("stats")
             .blurb(
-                "Counts since the start: frames, repeated-frames, encoded-frames, idle-frames, \
+                "Counts since the start: frames, repeated-frames, compared-frames, \
+                 encoded-frames, still-frames, patched-frames, replayed-frames, idle-frames, \
                  hinted-blocks, skipped-blocks, ignored-metas",
             )
             .read_only()
@@ -110,12 +110,14 @@ fn own_properties() -> Vec<ParamSpec> {
             "For pass=quant and pass=qual; lower is better and larger",
         ),
         property!(
-            glib::ParamSpecEnum::builder::<SpeedPreset>("speed-preset"),
-            "Trades speed for compression. It decides every x264 option whose property is not set"
+            glib::ParamSpecEnum::builder_with_default("speed-preset", SpeedPreset::Veryfast),
+            "Trades speed for compression. It decides every x264 option whose property is not \
+             set. With mb-info=off the default is medium"
         ),
         property!(
-            glib::ParamSpecFlags::builder::<Tune>("tune"),
-            "Tunings for a use"
+            glib::ParamSpecFlags::builder::<Tune>("tune").default_value(Tune::ZERO_LATENCY),
+            "Tunings for a use. Without zerolatency, x264 must encode every frame. With \
+             mb-info=off the default is none"
         ),
         property!(
             glib::ParamSpecEnum::builder::<PsyTune>("psy-tune"),
@@ -135,7 +137,7 @@ fn own_properties() -> Vec<ParamSpec> {
             "key-int-max",
             0..=ANY,
             0,
-            "Most encoded frames from one keyframe to the next; 0 for ten times the frame rate",
+            "Most frames from one keyframe to the next; 0 for ten times the frame rate",
         ),
         switch(
             "byte-stream",
@@ -195,23 +197,33 @@ impl Settings {
         self.0.insert(spec.name(), value);
     }
 
-    pub fn value(&self, name: &str) -> &Value {
-        if let Some(value) = self.0.get(name) {
-            return value;
-        }
-        let property = PROPERTIES
-            .iter()
-            .find(|property| property.spec.name() == name);
-        property.expect("the property exists").spec.default_value()
+    /// Whether the element is to be plain x264, with `x264enc`'s defaults.
+    pub fn is_plain(&self) -> bool {
+        self.get::<MbInfoMode>("mb-info") == MbInfoMode::Off
     }
 
-    pub fn get<'a, T: glib::value::FromValue<'a>>(&'a self, name: &str) -> T {
+    pub fn value(&self, name: &str) -> Value {
+        if let Some(value) = self.0.get(name) {
+            return Value::clone(value);
+        }
+        match name {
+            "speed-preset" if self.is_plain() => SpeedPreset::Medium.to_value(),
+            "tune" if self.is_plain() => Tune::empty().to_value(),
+            _ => {
+                let mut specs = PROPERTIES.iter().map(|property| &property.spec);
+                let spec = specs.find(|spec| spec.name() == name);
+                spec.expect("the property exists").default_value().clone()
+            }
+        }
+    }
+
+    pub fn get<T: for<'a> glib::value::FromValue<'a> + 'static>(&self, name: &str) -> T {
         self.value(name).get().expect("the property has this type")
     }
 
     /// A property as x264's command line spells it; empty for no flags or no string.
     pub fn spelled(&self, name: &str) -> String {
-        let value = self.value(name);
+        let value = &self.value(name);
         if let Some((_, variant)) = glib::EnumValue::from_value(value) {
             variant.nick().into()
         } else if let Some((_, flags)) = glib::FlagsValue::from_value(value) {

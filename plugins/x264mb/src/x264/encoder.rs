@@ -14,6 +14,7 @@ use x264_sys as sys;
 
 use super::log::Log;
 use super::{Error, Params};
+use crate::h264::{Component, Frame, Headers};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum FrameType {
@@ -52,12 +53,6 @@ pub struct Output {
     pub skipped: Option<Vec<u8>>,
 }
 
-/// The stream's parameter sets, without start codes or lengths.
-pub struct Headers {
-    pub sps: Vec<u8>,
-    pub pps: Vec<u8>,
-}
-
 /// x264 clears the flags that it rejects, from its own threads, so each picture gets a copy.
 type HintArray = Vec<AtomicU8>;
 
@@ -70,6 +65,8 @@ pub struct Encoder {
     hints: HashMap<usize, HintArray>,
     /// Sliced threads deblock a frame, reading its hints, until the next frame begins.
     last_output_hints: Option<HintArray>,
+    /// Where x264 keeps the last picture that it returned, as a decoder sees it.
+    decoded: Option<sys::x264_image_t>,
     log: Box<Log>,
 }
 
@@ -96,12 +93,18 @@ impl Encoder {
             params: adjusted,
             hints,
             last_output_hints: None,
+            decoded: None,
             log,
         })
     }
 
     pub fn params(&self) -> &sys::x264_param_t {
         &self.params
+    }
+
+    pub fn is_lossless(&self) -> bool {
+        let rc = &self.params.rc;
+        rc.i_rc_method == sys::X264_RC_CQP as i32 && rc.i_qp_constant == 0
     }
 
     /// The most pictures that can be inside the encoder.
@@ -132,10 +135,16 @@ impl Encoder {
         self.reconfigure("change subme")
     }
 
-    /// Switches the deblocking filter, from the next frame on.
-    pub fn change_deblocking(&mut self, is_on: bool) -> Result<(), Error> {
-        self.params.b_deblocking_filter = is_on.into();
-        self.reconfigure("switch deblocking")
+    /// Sets the constant rate factor, from the next frame on.
+    pub fn change_rate_factor(&mut self, factor: f32) -> Result<(), Error> {
+        self.params.rc.f_rf_constant = factor;
+        self.reconfigure("change the rate factor")
+    }
+
+    /// Sets the scene cut threshold, from the frame after the next on. It cannot become 0.
+    pub fn change_scenecut(&mut self, threshold: i32) -> Result<(), Error> {
+        self.params.i_scenecut_threshold = threshold.max(1);
+        self.reconfigure("change the scene cut threshold")
     }
 
     fn reconfigure(&mut self, action: &'static str) -> Result<(), Error> {
@@ -146,13 +155,35 @@ impl Encoder {
         }
     }
 
-    /// What the highest rate comes to for one frame.
-    pub fn bytes_per_frame(&self) -> usize {
-        let seconds = f64::from(self.params.i_fps_den) / f64::from(self.params.i_fps_num);
-        match self.params.rc.i_vbv_max_bitrate {
-            ..=0 => usize::MAX,
-            kbit => (f64::from(kbit) * 125.0 * seconds) as usize,
-        }
+    /// The last picture that x264 returned, as a decoder sees it.
+    ///
+    /// `None` before the first, and if x264 has a delay or was opened without `b_full_recon`.
+    pub fn decoded(&self) -> Option<Frame<'_>> {
+        let is_final = self.params.b_full_recon != 0 && self.max_delay() == 0;
+        let image = self.decoded.filter(|_| is_final)?;
+        let (width, height) = (self.params.i_width as usize, self.params.i_height as usize);
+        let info = gst_video::VideoFormatInfo::from_format(self.format);
+        let sample = info.depth()[0].div_ceil(8) as usize;
+        let components = std::array::from_fn(|component| {
+            // x264 interleaves Cb and Cr, unless they are as large as Y.
+            let plane = component.min(image.i_plane as usize - 1);
+            let is_interleaved = component > 0 && image.i_plane == 2;
+            let step = sample << u8::from(is_interleaved);
+            let stride = image.i_stride[plane] as usize;
+            let rows = height >> info.h_sub()[component];
+            let length = (rows - 1) * stride + (width >> info.w_sub()[component]) * step;
+            // SAFETY: x264 keeps the plane as a reference until its next frame, which needs `self`
+            // borrowed mutably. Its threads may yet write the margins, which no `Frame` reads.
+            let data = unsafe { slice::from_raw_parts(image.plane[plane], length) };
+            let data = &data[(component - plane) * sample..];
+            Component { data, stride, step }
+        });
+        Some(Frame {
+            format: self.format,
+            width,
+            height,
+            components,
+        })
     }
 
     pub fn headers(&mut self) -> Result<Headers, Error> {
@@ -173,7 +204,7 @@ impl Encoder {
         };
         Ok(Headers {
             sps: payload(sys::nal_unit_type_e_NAL_SPS)?,
-            pps: payload(sys::nal_unit_type_e_NAL_PPS)?,
+            pps: vec![payload(sys::nal_unit_type_e_NAL_PPS)?],
         })
     }
 
@@ -227,6 +258,7 @@ impl Encoder {
         &mut self,
         input: Option<&mut sys::x264_picture_t>,
     ) -> Result<Option<Output>, Error> {
+        self.decoded = None;
         let input = input.map_or(ptr::null_mut(), ptr::from_mut);
         let (mut units, mut count, mut picture) = (ptr::null_mut(), 0, blank_picture());
         // SAFETY: `image` checked the planes, which x264 copies before it returns. The hint array
@@ -247,6 +279,7 @@ impl Encoder {
         // SAFETY: the units' payloads lie end to end, and last until x264's next call.
         let data = unsafe { slice::from_raw_parts((*units).p_payload, size) }.to_vec();
 
+        self.decoded = Some(picture.img);
         let id = picture.opaque.addr();
         self.last_output_hints = self.hints.remove(&id);
         // In other frames x264 neither uses the flags nor clears them.

@@ -4,7 +4,7 @@ mod encoder;
 mod log;
 mod params;
 
-pub use encoder::{Encoder, FrameType, Headers, Input, Output};
+pub use encoder::{Encoder, FrameType, Input, Output};
 pub use params::{Params, level};
 
 /// A setting or a call that libx264 refused.

@@ -6,7 +6,7 @@ use anyhow::Result;
 use gst::ClockTime;
 use gst_video::{VideoConverter, VideoFormat, VideoFrameRef, VideoInfo};
 
-use crate::script::{FPS, HEIGHT, Screen, Script, WIDTH};
+use crate::script::{FPS, HEIGHT, Screen, Script, WIDTH, draw_pointer};
 
 const PIECE: usize = 16 << 10;
 
@@ -37,7 +37,11 @@ impl Clip {
                 frames.push(previous);
                 continue;
             }
-            let grabbed = gst::Buffer::from_slice(screen.pixels().to_vec());
+            let mut pixels = screen.pixels().to_vec();
+            if let Some(position) = script.pointer(index) {
+                draw_pointer(&mut pixels, position);
+            }
+            let grabbed = gst::Buffer::from_slice(pixels);
             converter.frame_ref(
                 &VideoFrameRef::from_buffer_ref_readable(&grabbed, &screen_info)?,
                 &mut VideoFrameRef::from_buffer_ref_writable(converted.make_mut(), &info)?,

@@ -4,12 +4,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use gst_check::Harness;
-use gst_hw_tests::cpu_time;
-use gst_video::VideoInfo;
+use gst_hw_tests::{Picture, cpu_time};
 use gst_video::prelude::*;
 
 use crate::clip::Clip;
-use crate::script::{HEIGHT, WIDTH};
 
 const STREAM: &str = "video/x-h264,stream-format=byte-stream,alignment=au";
 
@@ -82,16 +80,7 @@ pub fn quality(clip: &Clip, run: &Run) -> Result<Quality> {
                 .sinkpad()
                 .and_then(|pad| pad.current_caps())
                 .context("no caps")?;
-            let info = VideoInfo::from_caps(&caps)?;
-            let picture = gst_video::VideoFrameRef::from_buffer_ref_readable(&picture, &info)?;
-            let rows = picture
-                .plane_data(0)?
-                .chunks(picture.plane_stride()[0] as usize);
-            shown = rows
-                .take(HEIGHT)
-                .map(|row| &row[..WIDTH])
-                .collect::<Vec<_>>()
-                .concat();
+            shown = luma(&picture, &caps);
         } else if clip.repeats(frame) {
             errors.push(errors[frame - 1]);
             continue;
@@ -104,8 +93,6 @@ pub fn quality(clip: &Clip, run: &Run) -> Result<Quality> {
         "the stream is longer than the clip"
     );
 
-    // 100 dB stands for a lossless frame.
-    let psnr = |error: f64| (10.0 * (255.0 * 255.0 / error).log10()).min(100.0);
     let frames = clip.len() as f64;
     Ok(Quality {
         overall: psnr(errors.iter().sum::<f64>() / frames),
@@ -113,8 +100,17 @@ pub fn quality(clip: &Clip, run: &Run) -> Result<Quality> {
     })
 }
 
+pub fn luma(buffer: &gst::BufferRef, caps: &gst::CapsRef) -> Vec<u8> {
+    Picture::read(buffer, caps).planes[0].concat()
+}
+
+/// 100 dB stands for a lossless frame.
+pub fn psnr(error: f64) -> f64 {
+    (10.0 * (255.0 * 255.0 / error).log10()).min(100.0)
+}
+
 /// BGRx is judged by its unrounded BT.709 luma, which favours neither converter.
-fn mean_square_error(source: &[u8], is_bgrx: bool, shown: &[u8]) -> f64 {
+pub fn mean_square_error(source: &[u8], is_bgrx: bool, shown: &[u8]) -> f64 {
     let luma = |index: usize| match is_bgrx {
         true => {
             let [blue, green, red] =

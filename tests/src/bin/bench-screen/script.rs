@@ -7,7 +7,7 @@ pub const HEIGHT: usize = 1080;
 pub const FPS: usize = 30;
 pub const SMALL_VIDEO: (usize, usize) = (480, 270);
 
-const TEXT: &[u8] = b"the quick brown fox jumps over the lazy dog while five wizards box ";
+pub const TEXT: &[u8] = b"the quick brown fox jumps over the lazy dog while five wizards box ";
 
 /// A desktop with an editor, a long document and a video player.
 pub trait Screen {
@@ -25,6 +25,8 @@ pub enum Script {
     Idle,
     /// Six keys a second.
     Typing,
+    /// The pointer moves in every frame, across text and background.
+    Pointer,
     /// Twice: 6 s of typing, 2 s still, 2 s of scrolling, 2 s still, 3 s of a small video.
     Mixed,
     Film,
@@ -45,9 +47,31 @@ impl Script {
             (Self::Typing, _) | (Self::Mixed, ..6) if frame.is_multiple_of(5) => {
                 screen.type_key(TEXT[frame / 5 % TEXT.len()].into())?
             }
+            (Self::Pointer, _) => {}
             _ => return Ok(false),
         }
         Ok(true)
+    }
+
+    /// Where the pointer's tip is, if it shows.
+    pub fn pointer(self, frame: usize) -> Option<(usize, usize)> {
+        let sweep = |length: usize, period: f32| {
+            (length as f32 * (0.5 + 0.45 * (frame as f32 / period).sin())) as usize
+        };
+        (self == Self::Pointer).then(|| (sweep(WIDTH, 37.0), sweep(HEIGHT, 23.0)))
+    }
+}
+
+/// Draws a white arrow with a black outline on a BGRx screen.
+pub fn draw_pointer(screen: &mut [u8], (left, top): (usize, usize)) {
+    const ROWS: usize = 20;
+    for y in 0..ROWS {
+        let width = 1 + y * 2 / 3;
+        let row = &mut screen[((top + y) * WIDTH + left) * 4..][..width * 4];
+        row.fill(0);
+        if width > 2 && y < ROWS - 1 {
+            row[4..(width - 1) * 4].fill(255);
+        }
     }
 }
 

@@ -1,0 +1,95 @@
+//! Has x264 encode one frame, with the hints and the rates that suit the reason for it.
+
+use gst_hw_meta::mb_info::{BlockMap, Grid, MbFeedback};
+
+use super::budget::Budget;
+use super::rate_factor::RateFactor;
+use crate::enc::Error;
+use crate::enc::coder::Request;
+use crate::enc::hints::{self, Hints};
+use crate::x264::{self, Encoder, FrameType};
+
+/// What x264 is to make of a frame.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Task {
+    /// An IDR picture. On a calm screen it takes all the bits that there are.
+    Keyframe { is_calm: bool },
+    /// A P picture under x264's own rate control, or a keyframe if it may cut and finds a new scene.
+    Change { may_cut: bool },
+    /// A P picture of a screen that is as good as still, as near this quantiser as the bits allow.
+    Step { quantizer: u8 },
+}
+
+pub struct Driver {
+    pub encoder: Encoder,
+    hints: Hints,
+    rate_factor: Option<RateFactor>,
+    next_id: usize,
+}
+
+impl Driver {
+    pub fn new(encoder: Encoder, grid: Grid) -> Self {
+        Self {
+            hints: Hints::new(grid),
+            rate_factor: RateFactor::new(encoder.params()),
+            next_id: 0,
+            encoder,
+        }
+    }
+
+    /// Takes note of each frame, whether x264 is going to get it or not.
+    pub fn pass_frame(&mut self, unchanged: &BlockMap) {
+        self.hints.note(unchanged);
+        self.rate_factor.iter_mut().for_each(RateFactor::pass_frame);
+    }
+
+    pub fn encode(
+        &mut self,
+        request: &Request,
+        task: Task,
+        budget: Option<&mut Budget>,
+    ) -> Result<(x264::Output, MbFeedback), Error> {
+        let (frame_type, quantizer, takes_all) = match task {
+            Task::Keyframe { is_calm } => (FrameType::Idr, None, is_calm),
+            Task::Change { may_cut: true } => (FrameType::Any, None, false),
+            Task::Change { may_cut: false } => (FrameType::P, None, false),
+            Task::Step { quantizer } => (FrameType::P, Some(quantizer), true),
+        };
+        let rates = budget.as_ref().map(|budget| match takes_all {
+            true => budget.rates_for_all(),
+            false => budget.rates_for_motion(),
+        });
+        if let Some(rates) = rates {
+            self.encoder
+                .change_rates(rates.bitrate, rates.bitrate, rates.capacity)?;
+        }
+        if let Some(rate_factor) = &mut self.rate_factor {
+            self.encoder
+                .change_rate_factor(rate_factor.next(quantizer.is_none()))?;
+        }
+        if frame_type == FrameType::Idr {
+            self.hints.expect_keyframe();
+        }
+
+        let hinted = self.hints.next();
+        let output = self.encoder.encode(x264::Input {
+            picture: request.picture.clone(),
+            id: self.next_id,
+            pts: request.slot.pts,
+            frame_type,
+            quantizer,
+            field_order: None,
+            hints: Some(&hinted),
+        })?;
+        let output = output.expect("settings that give x264 a delay are an obstacle");
+        self.next_id += 1;
+        if output.is_keyframe {
+            self.hints.note_keyframe();
+        }
+        if let (Some(budget), Some(rates)) = (budget, rates) {
+            budget.spend_on_x264(rates, output.data.len());
+        }
+        let feedback = hints::feedback(hinted, output.skipped.as_deref());
+        Ok((output, feedback))
+    }
+}
