@@ -116,6 +116,7 @@ pub struct Area {
 pub struct BlockMap {
     grid: Grid,
     flags: glib::Bytes,
+    count: usize,
 }
 
 impl BlockMap {
@@ -131,16 +132,20 @@ impl BlockMap {
                 found: flags.len(),
             });
         }
-        Ok(Self { grid, flags })
+        Ok(Self::new(grid, flags))
+    }
+
+    fn new(grid: Grid, flags: glib::Bytes) -> Self {
+        // Sums that fit in a byte take one vector instruction for many blocks.
+        let sum = |flags: &[u8]| flags.iter().map(|&flag| u8::from(flag != 0)).sum::<u8>();
+        let count = flags.chunks(128).map(sum).map(usize::from).sum();
+        Self { grid, flags, count }
     }
 
     /// Flags each block for whose index, counted row by row, `flagged` is true.
     pub fn from_fn(grid: Grid, flagged: impl FnMut(usize) -> bool) -> Self {
         let flags: Vec<u8> = (0..grid.blocks()).map(flagged).map(u8::from).collect();
-        Self {
-            grid,
-            flags: glib::Bytes::from_owned(flags),
-        }
+        Self::new(grid, glib::Bytes::from_owned(flags))
     }
 
     /// Flags every block, or none.
@@ -157,10 +162,7 @@ impl BlockMap {
                 flags[row * grid.columns()..][columns.clone()].fill(0);
             }
         }
-        Self {
-            grid,
-            flags: glib::Bytes::from_owned(flags),
-        }
+        Self::new(grid, glib::Bytes::from_owned(flags))
     }
 
     pub fn grid(&self) -> Grid {
@@ -173,14 +175,12 @@ impl BlockMap {
 
     /// The number of flagged blocks.
     pub fn count(&self) -> usize {
-        // Sums that fit in a byte take a vector instruction for 16 blocks.
-        let sum = |flags: &[u8]| flags.iter().map(|&flag| u8::from(flag != 0)).sum::<u8>();
-        self.flags.chunks(128).map(sum).map(usize::from).sum()
+        self.count
     }
 
     /// Whether every block is flagged.
     pub fn is_full(&self) -> bool {
-        !self.flags.contains(&0)
+        self.count == self.flags.len()
     }
 
     /// The indices of the blocks that are not flagged, counted row by row.

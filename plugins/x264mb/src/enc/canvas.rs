@@ -139,6 +139,7 @@ fn convert(
         stride as u32,
         range,
         matrix,
-        YuvConversionMode::Balanced,
+        // The default mode doubles the error of rounding, which shows in a sharp picture.
+        YuvConversionMode::Professional,
     )
 }

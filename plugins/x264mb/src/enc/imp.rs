@@ -30,6 +30,7 @@ struct State {
     /// `None` from a flush or a drain until the next frame.
     session: Option<Session>,
     delay: u32,
+    has_idle_interval: bool,
 }
 
 #[derive(Default)]
@@ -218,8 +219,6 @@ impl VideoEncoderImpl for X264MbEnc {
 
     fn handle_frame(&self, frame: VideoCodecFrame) -> Flow {
         let buffer = frame.input_buffer_owned().ok_or(gst::FlowError::Error)?;
-        let may_leave_out = self.settings.lock().get::<u32>("max-idle-interval") > 0
-            && !idle::leads_to_rtp(self.obj().src_pad());
         let mut guard = self.state.lock();
         let state = guard.as_mut().ok_or(gst::FlowError::NotNegotiated)?;
         let frame_interval = state.format.frame_interval();
@@ -228,6 +227,7 @@ impl VideoEncoderImpl for X264MbEnc {
             pts: frame.pts().unwrap_or_default(),
             duration: frame.duration().unwrap_or(frame_interval),
         };
+        let may_leave_out = state.has_idle_interval && !idle::leads_to_rtp(self.obj().src_pad());
         let force_keyframe = frame.flags().contains(VideoCodecFrameFlags::FORCE_KEYFRAME);
         // A frame holds the stream lock, which must be free while we push.
         drop(frame);
@@ -315,6 +315,7 @@ impl X264MbEnc {
             headers,
             session: Some(session),
             delay,
+            has_idle_interval: settings.get::<u32>("max-idle-interval") > 0,
         });
         self.obj().set_latency(latency, latency);
 

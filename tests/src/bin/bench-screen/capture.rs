@@ -1,5 +1,5 @@
-//! `xdamagesrc ! x264mbenc ! rtph264pay` beside pixelflux, live and at the same time, each on a
-//! desktop of its own.
+//! `xdamagesrc ! x264mbenc` beside pixelflux, live and at the same time, each on a
+//! desktop of its own. Each writes its packets to a file.
 
 use std::path::Path;
 use std::process::Stdio;
@@ -99,8 +99,7 @@ fn run(case: Case, python: &Path) -> Result<Round> {
     let keyframes = if case.has_keyframes { 0 } else { i32::MAX };
     let ours = Pipeline::isolated(&format!(
         "xdamagesrc name=src ! x264mbenc key-int-max={keyframes} ! video/x-h264,stream-format=byte-stream \
-         ! tee name=t ! rtph264pay aggregate-mode=zero-latency ! fakesink async=false \
-         t. ! filesink name=file async=false buffer-mode=unbuffered"
+         ! filesink name=file async=false buffer-mode=unbuffered"
     ));
     ours.element("src")
         .set_property("display-name", &desktops[0].x.name);

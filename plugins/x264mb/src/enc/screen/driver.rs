@@ -39,7 +39,9 @@ impl Driver {
 
     /// Takes note of each frame, whether x264 is going to get it or not.
     pub fn pass_frame(&mut self, unchanged: &BlockMap) {
-        self.hints.note(unchanged);
+        if !unchanged.is_full() {
+            self.hints.note(unchanged);
+        }
         self.rate_factor.iter_mut().for_each(RateFactor::pass_frame);
     }
 

@@ -7,7 +7,7 @@
 use x264_sys as sys;
 
 /// At a constant bitrate there are bits to spare, so sharpening goes on until no loss can be seen.
-const CLEAR_QUANTIZER: i32 = 3;
+const CLEAR_QUANTIZER: u8 = 3;
 
 /// x264 takes a still picture about 9 below its rate factor. Going further makes up for the waits.
 const BELOW_RATE_FACTOR: f32 = 11.0;
@@ -15,8 +15,10 @@ const BELOW_RATE_FACTOR: f32 = 11.0;
 /// What adaptive quantisation adds for text, which a patch has to add itself.
 const TEXT_OFFSET: u8 = 3;
 
-/// Above this quantiser text is visibly blurred, and the next step does not wait long.
-const BLURRED_QUANTIZER: u8 = 25;
+/// Above the first of these quantisers text is visibly blurred, and the next step does not wait
+/// long. From the second down it looks clean, and a step waits for a full VBV buffer.
+const BLURRED_QUANTIZER: u8 = 27;
+const CLEAN_QUANTIZER: u8 = 12;
 const FULLNESS_WHEN_BLURRED: f64 = 0.35;
 const USUAL_FULLNESS: f64 = 0.6;
 
@@ -32,6 +34,9 @@ const EASY_STRIDE: usize = 9;
 /// share. So a smaller frame is known to be as fine as was asked throughout.
 const UNHINDERED_FRACTION: usize = 20;
 
+/// At the clear quantiser a few rows may stay coarser, so a frame under this fraction will do.
+const CLEAR_FRACTION: usize = 6;
+
 /// About the bytes of a slice that skips everything, apart from a bit for every eighth block.
 const SLICE_BYTES: usize = 24;
 
@@ -44,7 +49,8 @@ pub struct Sharpness {
     slices: usize,
     goal: u8,
     patch_offset: u8,
-    blurred: u8,
+    /// What the depth adds to each quantiser.
+    depth_offset: u8,
     /// The quantiser of x264's last frame, or `None` once the picture is sharp.
     present: Option<u8>,
     was_easy: bool,
@@ -58,14 +64,14 @@ impl Sharpness {
         let goal = match rc.i_rc_method as u32 {
             sys::X264_RC_CQP => rc.i_qp_constant,
             sys::X264_RC_CRF => (rc.f_rf_constant - BELOW_RATE_FACTOR).round() as i32 + offset,
-            _ => CLEAR_QUANTIZER + offset,
+            _ => i32::from(CLEAR_QUANTIZER) + offset,
         };
         Self {
             blocks,
             slices: params.i_threads as usize,
             goal: goal.max(rc.i_qp_min).min(rc.i_qp_max) as u8,
             patch_offset: if rc.i_aq_mode == 0 { 0 } else { TEXT_OFFSET },
-            blurred: BLURRED_QUANTIZER + offset as u8,
+            depth_offset: offset as u8,
             present: None,
             was_easy: false,
             patience: PATIENCE,
@@ -80,16 +86,18 @@ impl Sharpness {
     ///
     /// The last one waits for all of it, as x264 will take that to be there for the next change.
     pub fn fullness_needed(&self) -> f64 {
-        match self.present {
-            Some(present) if present > self.blurred.max(self.goal) => FULLNESS_WHEN_BLURRED,
-            Some(present) if present > self.goal => USUAL_FULLNESS,
-            _ => 1.0,
+        let present = self.present.filter(|&present| present > self.goal);
+        match present.unwrap_or(0).saturating_sub(self.depth_offset) {
+            ..=CLEAN_QUANTIZER => 1.0,
+            present if present > BLURRED_QUANTIZER => FULLNESS_WHEN_BLURRED,
+            _ => USUAL_FULLNESS,
         }
     }
 
     /// The quantiser for a patch. Until the picture is sharp, a later step codes its blocks again.
     pub fn for_patch(&self) -> u8 {
-        (self.goal + self.patch_offset).max(self.present.unwrap_or(0).min(self.blurred))
+        let coarsest = BLURRED_QUANTIZER + self.depth_offset;
+        (self.goal + self.patch_offset).max(self.present.unwrap_or(0).min(coarsest))
     }
 
     /// The quantiser for a step that may take this many bytes.
@@ -111,7 +119,11 @@ impl Sharpness {
 
     pub fn note_step(&mut self, quantizer: u8, bytes: usize, allowed: usize, fullness: f64) {
         let empty = self.blocks / 64 + (1 + self.slices) * SLICE_BYTES;
-        let is_small = bytes <= empty.max(allowed / UNHINDERED_FRACTION / self.slices);
+        let fraction = match self.goal <= CLEAR_QUANTIZER + self.depth_offset {
+            true => CLEAR_FRACTION,
+            false => UNHINDERED_FRACTION * self.slices,
+        };
+        let is_small = bytes <= empty.max(allowed / fraction);
         let is_last = quantizer <= self.goal && fullness >= 1.0;
         self.patience = self.patience.saturating_sub(is_last.into());
         let is_sharp = is_last && (is_small || self.patience == 0);
