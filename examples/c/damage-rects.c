@@ -51,7 +51,7 @@ int main(int argc, char **argv) {
   GError *error = NULL;
   GstElement *pipeline = gst_parse_launch_full(
       "appsrc name=source format=time ! video/x-raw,format=BGRx,width=640,height=360,framerate=30/1"
-      " ! x264mbenc mb-info=trust tune=zerolatency pass=quant ! appsink name=sink sync=false",
+      " ! x264mbenc mb-info=trust pass=quant ! appsink name=sink sync=false",
       NULL, GST_PARSE_FLAG_FATAL_ERRORS, &error);
   if (!pipeline) {
     g_printerr("%s\n", error->message);

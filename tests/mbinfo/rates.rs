@@ -9,6 +9,7 @@ use crate::stream::*;
 
 pub fn add(suite: &mut Suite) {
     suite.test(a_still_picture_gets_as_sharp_as_from_x264_in_few_frames);
+    suite.test(sharpening_leaves_the_next_keyframe_the_whole_buffer);
     suite.test(no_mix_of_changes_overdraws_the_vbv_buffer);
     suite.test(without_a_frame_rate_the_buffer_fills_by_the_timestamps);
     suite.test(a_lower_bitrate_holds_for_patches_and_replays_too);
@@ -40,6 +41,22 @@ fn a_still_picture_gets_as_sharp_as_from_x264_in_few_frames() {
             "{settings}: {ours} dB against {plain} dB"
         );
         assert!(frames < 100, "{settings}: {frames} frames");
+    }
+}
+
+fn sharpening_leaves_the_next_keyframe_the_whole_buffer() {
+    // The picture is far from sharp when each keyframe is due.
+    let stream = Stream::of(
+        "x264mbenc threads=1 bitrate=100 key-int-max=40",
+        &vec![page(1); 200],
+    );
+    let capacity = 100 * 125 * 6 / 10;
+    for keyframe in stream.buffers.iter().step_by(40).skip(1) {
+        assert!(is_keyframe(keyframe));
+        assert!(
+            (capacity * 7 / 10..capacity).contains(&keyframe.size()),
+            "{keyframe:?}"
+        );
     }
 }
 

@@ -175,7 +175,7 @@ fn the_encoder_needs_no_comparison_and_follows_the_resolution() {
     let chain =
         format!("show-pointer=false {FAST} ! x264mbenc name=enc ! avdec_h264 max-threads=1");
     let rig = Rig::new(&[], &chain);
-    for (width, height) in [(202, 118), (96, 64), (131, 75), (202, 118)] {
+    for (width, height) in [(96, 64), (131, 75), (202, 118)] {
         rig.desktop.resize(width, height).unwrap();
         for (colour, luma) in [(0xffffff, 235), (0, 16)] {
             let corner = (width as i16 - 8, height as i16 - 8);

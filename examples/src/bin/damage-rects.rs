@@ -1,4 +1,4 @@
-//! Tells `x264mbenc` what changed through damage rectangles, and prints what x264 skipped.
+//! Tells `x264mbenc` what changed through damage rectangles, and prints what it skipped.
 //!
 //! A square crosses a still background, as a cursor crosses a desktop.
 
@@ -25,7 +25,6 @@ fn main() -> Result<()> {
         .build();
     let encoder = gst::ElementFactory::make("x264mbenc")
         .property_from_str("mb-info", "trust")
-        .property_from_str("tune", "zerolatency")
         .property_from_str("pass", "quant")
         .build()?;
     let sink = gst_app::AppSink::builder().sync(false).build();
@@ -59,12 +58,12 @@ fn stream(source: &gst_app::AppSrc, sink: &gst_app::AppSink) -> Result<()> {
         .attach(fields);
         source.push_buffer(buffer)?;
 
-        // With `tune=zerolatency`, each frame comes out before the next goes in.
+        // Each frame comes out before the next goes in.
         let Some(sample) = sink.try_pull_sample(gst::ClockTime::from_seconds(10)) else {
             bail!("frame {frame} did not come out of the encoder");
         };
         let encoded = sample.buffer().context("the sample has no buffer")?;
-        let feedback = MbFeedback::from_buffer(encoded)?.context("x264 was given no hints")?;
+        let feedback = MbFeedback::from_buffer(encoded)?.context("the frame has no feedback")?;
         println!(
             "frame {frame:2}: {:5} bytes, {:3} of {} blocks hinted, {:3} skipped",
             encoded.size(),

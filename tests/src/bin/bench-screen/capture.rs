@@ -99,7 +99,7 @@ fn run(case: Case, python: &Path) -> Result<Round> {
     let keyframes = if case.has_keyframes { 0 } else { i32::MAX };
     let ours = Pipeline::isolated(&format!(
         "xdamagesrc name=src ! x264mbenc key-int-max={keyframes} ! video/x-h264,stream-format=byte-stream \
-         ! filesink name=file async=false buffer-mode=unbuffered"
+         ! filesink name=file async=false"
     ));
     ours.element("src")
         .set_property("display-name", &desktops[0].x.name);

@@ -11,6 +11,9 @@ const RESERVE: f64 = 1.0 / 32.0;
 /// How much of the buffer x264 may wrongly believe to be there.
 const TOLERANCE: f64 = 1.0 / 256.0;
 
+/// Under this share of the buffer, x264's belief is worth a frame to correct.
+const UNDERRATED: f64 = 0.85;
+
 /// The most of the buffer that a change may be credited with for the pause before it.
 const LARGEST_CREDIT: f64 = 1.0 / 3.0;
 
@@ -82,16 +85,15 @@ impl Budget {
         self.fill = self.capacity.min(self.fill + self.bitrate * seconds);
     }
 
-    /// Takes note of bytes that x264 did not write just now.
     pub fn spend(&mut self, bytes: usize) {
         self.fill = (self.fill - kbit(bytes)).max(0.0);
         self.income -= kbit(bytes);
     }
 
-    /// Takes note of a frame that x264 wrote at `rates`.
-    pub fn spend_on_x264(&mut self, rates: Rates, bytes: usize) {
-        self.spend(bytes);
-        self.income = 0.0;
+    /// Takes note of a frame that x264 wrote at `rates`, for its own part. It may not be sent.
+    pub fn note_x264_frame(&mut self, rates: Rates, bytes: usize) {
+        // The frame is no loss to the income of the next, as x264 counts it itself.
+        self.income = kbit(bytes);
         let left = (self.believed_fill - kbit(bytes)).max(0.0);
         let refilled = left + f64::from(rates.bitrate) / self.fps;
         self.believed_fill = refilled.min(rates.capacity.into());
@@ -105,6 +107,11 @@ impl Budget {
     /// From 0 for an empty buffer to 1 for a full one.
     pub fn fullness(&self) -> f64 {
         self.fill / self.capacity
+    }
+
+    /// The frames in which an empty buffer fills.
+    pub fn frames_to_fill(&self) -> u32 {
+        (self.capacity / self.bitrate * self.fps).ceil() as u32
     }
 
     /// The rates with which x264's own rate control takes a change, and any that follow it.
@@ -121,9 +128,14 @@ impl Budget {
     }
 
     /// The rates with which x264 aims to use all that is left, as it does when its buffer holds a
-    /// single frame. It then believes that this much is there for the next frame.
+    /// single frame. At its next frame, however late, it will believe in no more than that.
     pub fn rates_for_all(&self) -> Rates {
         self.rates(self.spare(), self.spare())
+    }
+
+    /// Whether x264 would leave much of the buffer unused, as it believes it to be emptier.
+    pub fn is_underrated(&self) -> bool {
+        self.believed_fill < self.spare() * UNDERRATED
     }
 
     fn spare(&self) -> f64 {

@@ -9,6 +9,9 @@ use crate::enc::coder::Request;
 use crate::enc::hints::{self, Hints};
 use crate::x264::{self, Encoder, FrameType};
 
+/// The quantiser at which x264 honours every hint.
+const COARSEST: u8 = 51;
+
 /// What x264 is to make of a frame.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Task {
@@ -49,8 +52,43 @@ impl Driver {
         &mut self,
         request: &Request,
         task: Task,
-        budget: Option<&mut Budget>,
+        mut budget: Option<&mut Budget>,
     ) -> Result<(x264::Output, MbFeedback), Error> {
+        if let Task::Keyframe { is_calm } = task {
+            // Only a frame makes x264 fill its buffer, and nothing before a keyframe has to be sent.
+            if let Some(budget) = budget
+                .as_deref_mut()
+                .filter(|budget| is_calm && budget.is_underrated())
+            {
+                let all = BlockMap::uniform(request.unchanged.grid(), true);
+                let idle = Task::Step {
+                    quantizer: COARSEST,
+                };
+                self.call(request, idle, &all, Some(budget))?;
+            }
+            self.hints.expect_keyframe();
+        }
+        if let Some(rate_factor) = &mut self.rate_factor {
+            let is_change = !matches!(task, Task::Step { .. });
+            self.encoder
+                .change_rate_factor(rate_factor.next(is_change))?;
+        }
+        let hinted = self.hints.next();
+        let output = self.call(request, task, &hinted, budget)?;
+        if output.is_keyframe {
+            self.hints.note_keyframe();
+        }
+        let feedback = hints::feedback(hinted, output.skipped.as_deref());
+        Ok((output, feedback))
+    }
+
+    fn call(
+        &mut self,
+        request: &Request,
+        task: Task,
+        hints: &BlockMap,
+        budget: Option<&mut Budget>,
+    ) -> Result<x264::Output, Error> {
         let (frame_type, quantizer, takes_all) = match task {
             Task::Keyframe { is_calm } => (FrameType::Idr, None, is_calm),
             Task::Change { may_cut: true } => (FrameType::Any, None, false),
@@ -65,15 +103,6 @@ impl Driver {
             self.encoder
                 .change_rates(rates.bitrate, rates.bitrate, rates.capacity)?;
         }
-        if let Some(rate_factor) = &mut self.rate_factor {
-            self.encoder
-                .change_rate_factor(rate_factor.next(quantizer.is_none()))?;
-        }
-        if frame_type == FrameType::Idr {
-            self.hints.expect_keyframe();
-        }
-
-        let hinted = self.hints.next();
         let output = self.encoder.encode(x264::Input {
             picture: request.picture.clone(),
             id: self.next_id,
@@ -81,17 +110,13 @@ impl Driver {
             frame_type,
             quantizer,
             field_order: None,
-            hints: Some(&hinted),
+            hints: Some(hints),
         })?;
         let output = output.expect("settings that give x264 a delay are an obstacle");
         self.next_id += 1;
-        if output.is_keyframe {
-            self.hints.note_keyframe();
-        }
         if let (Some(budget), Some(rates)) = (budget, rates) {
-            budget.spend_on_x264(rates, output.data.len());
+            budget.note_x264_frame(rates, output.data.len());
         }
-        let feedback = hints::feedback(hinted, output.skipped.as_deref());
-        Ok((output, feedback))
+        Ok(output)
     }
 }

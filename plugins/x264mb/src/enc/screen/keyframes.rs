@@ -37,6 +37,15 @@ impl Keyframes {
         self.age >= self.longest
     }
 
+    pub fn interval(&self) -> u32 {
+        self.longest
+    }
+
+    /// The frames from the next one to the next keyframe.
+    pub fn frames_left(&self) -> u32 {
+        self.longest.saturating_sub(self.age)
+    }
+
     /// Whether a scene cut may make the next frame a keyframe.
     pub fn allows_cut(&self) -> bool {
         self.age >= self.shortest

@@ -98,6 +98,13 @@ impl Screen {
         self.budget.as_ref().map_or(1.0, Budget::fullness)
     }
 
+    /// Whether bits spent on sharpening now would be missing from the next keyframe.
+    fn is_saving(&self) -> bool {
+        let frames = self.budget.as_ref().map_or(0, Budget::frames_to_fill);
+        let frames = frames.min(self.keyframes.interval() / 2);
+        (1..frames).contains(&self.keyframes.frames_left())
+    }
+
     fn spend(&mut self, bytes: usize) {
         if let Some(budget) = &mut self.budget {
             budget.spend(bytes);
@@ -121,7 +128,8 @@ impl Screen {
             });
         }
         let has_work = !self.sharpness.is_sharp() || self.patches.has_backlog();
-        let is_step_due = has_work && self.fullness() >= self.sharpness.fullness_needed();
+        let is_step_due =
+            has_work && !self.is_saving() && self.fullness() >= self.sharpness.fullness_needed();
         let may_go_on = self.run < h264::LONGEST_RUN;
         if is_calm && (is_step_due || !may_go_on) {
             let quantizer = self.sharpness.for_step(self.bytes_left());
@@ -140,7 +148,8 @@ impl Screen {
     /// Goes on with a replay. One that cannot go on ends in an IDR picture, if possible once the
     /// VBV buffer has filled.
     fn catch_up(&mut self, request: &Request, is_calm: bool) -> Result<Coded, Error> {
-        let bytes_left = self.bytes_left();
+        let is_saving = self.is_saving() && !request.force_keyframe;
+        let bytes_left = if is_saving { 0 } else { self.bytes_left() };
         if let Some(recorded) = self
             .replay
             .upcoming()
@@ -152,7 +161,8 @@ impl Screen {
             let nothing = BlockMap::uniform(request.unchanged.grid(), false);
             return Ok(self.own(request, data, Origin::Replay, nothing));
         }
-        let may_wait = is_calm && self.fullness() < 1.0 && self.run < h264::LONGEST_RUN;
+        let may_wait =
+            is_calm && (is_saving || self.fullness() < 1.0) && self.run < h264::LONGEST_RUN;
         if may_wait && let Some(coded) = self.do_without_x264(request)? {
             return Ok(coded);
         }
@@ -218,7 +228,7 @@ impl Screen {
         }
         let (output, feedback) = self.driver.encode(request, task, self.budget.as_mut())?;
         let data = self.splicer.adopt(&output.data)?;
-        self.spend(data.len().saturating_sub(output.data.len()));
+        self.spend(data.len());
         let (quantizer, bytes) = (output.quantizer, data.len());
         gst::log!(CAT, "{task:?}: QP {quantizer}, {bytes} bytes of {allowed}");
 

@@ -24,6 +24,8 @@ pub fn open(mut params: Params, format: VideoFormat, grid: Grid) -> Result<Encod
     params.analyse.b_mb_info_update = 1;
     params.b_annexb = 0;
     params.b_full_recon = 1;
+    // Without a lookahead x264 turns this off, unless it is told of no keyframes, as here.
+    params.rc.b_mb_tree = 0;
     make_room_for_patches(&mut params, grid);
     rule_out_pcm(&mut params);
     if params.rc.i_rc_method != sys::X264_RC_ABR as i32 {

@@ -13,7 +13,7 @@ const CLEAR_QUANTIZER: u8 = 3;
 const BELOW_RATE_FACTOR: f32 = 11.0;
 
 /// What adaptive quantisation adds for text, which a patch has to add itself.
-const TEXT_OFFSET: u8 = 3;
+const TEXT_OFFSET: i32 = 3;
 
 /// Above the first of these quantisers text is visibly blurred, and the next step does not wait
 /// long. From the second down it looks clean, and a step waits for a full VBV buffer.
@@ -48,7 +48,7 @@ pub struct Sharpness {
     blocks: usize,
     slices: usize,
     goal: u8,
-    patch_offset: u8,
+    finest_patch: u8,
     /// What the depth adds to each quantiser.
     depth_offset: u8,
     /// The quantiser of x264's last frame, or `None` once the picture is sharp.
@@ -66,11 +66,12 @@ impl Sharpness {
             sys::X264_RC_CRF => (rc.f_rf_constant - BELOW_RATE_FACTOR).round() as i32 + offset,
             _ => i32::from(CLEAR_QUANTIZER) + offset,
         };
+        let clamped = |quantizer: i32| quantizer.max(rc.i_qp_min).min(rc.i_qp_max) as u8;
         Self {
             blocks,
-            slices: params.i_threads as usize,
-            goal: goal.max(rc.i_qp_min).min(rc.i_qp_max) as u8,
-            patch_offset: if rc.i_aq_mode == 0 { 0 } else { TEXT_OFFSET },
+            slices: params.i_threads.max(params.i_slice_count) as usize,
+            goal: clamped(goal),
+            finest_patch: clamped(goal + if rc.i_aq_mode == 0 { 0 } else { TEXT_OFFSET }),
             depth_offset: offset as u8,
             present: None,
             was_easy: false,
@@ -97,7 +98,8 @@ impl Sharpness {
     /// The quantiser for a patch. Until the picture is sharp, a later step codes its blocks again.
     pub fn for_patch(&self) -> u8 {
         let coarsest = BLURRED_QUANTIZER + self.depth_offset;
-        (self.goal + self.patch_offset).max(self.present.unwrap_or(0).min(coarsest))
+        self.finest_patch
+            .max(self.present.unwrap_or(0).min(coarsest))
     }
 
     /// The quantiser for a step that may take this many bytes.
