@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use gst::prelude::*;
 use gst_check::Harness;
 use gst_hw_meta::Api;
-use gst_hw_tests::{Picture, Suite, element_of, harness, rounds, stat};
+use gst_hw_tests::{Picture, Suite, TestDevice, element_of, harness, rounds, stat};
 use gst_video::VideoFormat::I420;
 
 use crate::scene::Scene;
@@ -17,8 +17,7 @@ pub fn add(suite: &mut Suite) {
     suite.test(openh264_agrees_on_seeded_changes);
     suite.test(openh264_agrees_on_a_long_idle_stream);
     suite.test(openh264_agrees_once_frame_numbers_wrap);
-    let has_gpu = suite.devices().iter().any(|device| device.api == Api::Cuda);
-    let is_tried = has_gpu || std::env::var_os("HW_TEST_REQUIRE_GPU").is_some();
+    let is_tried = has_gpu() || std::env::var_os("HW_TEST_REQUIRE_GPU").is_some();
     suite.test_if(is_tried, "an NVIDIA GPU", hwnvdec_agrees_on_seeded_changes);
     suite.test_if(
         is_tried,
@@ -33,15 +32,26 @@ pub fn add(suite: &mut Suite) {
 }
 
 const OPENH264: &str = "h264parse ! openh264dec";
-const NVDEC: &str = "h264parse ! hwnvdec ! capsfilter caps=video/x-raw ! videoconvert dither=none \
-                     chroma-mode=none matrix-mode=none ! capsfilter caps=video/x-raw,format=I420";
+
+fn has_gpu() -> bool {
+    TestDevice::all()
+        .iter()
+        .any(|device| device.api == Api::Cuda)
+}
+
+fn nvdec() -> &'static str {
+    assert!(has_gpu(), "there is no NVIDIA GPU");
+    "h264parse ! hwnvdec ! capsfilter caps=video/x-raw \
+     ! videoconvert dither=none chroma-mode=none matrix-mode=none \
+     ! capsfilter caps=video/x-raw,format=I420"
+}
 
 fn openh264_agrees_on_seeded_changes() {
     seeded_changes(OPENH264);
 }
 
 fn hwnvdec_agrees_on_seeded_changes() {
-    seeded_changes(NVDEC);
+    seeded_changes(nvdec());
 }
 
 fn openh264_agrees_on_a_long_idle_stream() {
@@ -49,7 +59,7 @@ fn openh264_agrees_on_a_long_idle_stream() {
 }
 
 fn hwnvdec_agrees_on_a_long_idle_stream() {
-    long_idle_stream(NVDEC);
+    long_idle_stream(nvdec());
 }
 
 fn openh264_agrees_once_frame_numbers_wrap() {
@@ -57,7 +67,7 @@ fn openh264_agrees_once_frame_numbers_wrap() {
 }
 
 fn hwnvdec_agrees_once_frame_numbers_wrap() {
-    blinking_stream(NVDEC);
+    blinking_stream(nvdec());
 }
 
 /// Coding errors at `FINE` stay below this, and the changes in a clip are far above it.

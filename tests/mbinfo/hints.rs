@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use gst::prelude::*;
 use gst_hw_meta::mb_info::{BlockMap, Grid, MbFeedback, MbInfo};
 use gst_hw_tests::{Picture, Pipeline, Suite, element_of, harness, stat};
 use gst_video::VideoFormat::*;
@@ -20,7 +19,6 @@ pub fn add(suite: &mut Suite) {
     suite.test(rgb_stays_full_chroma_only_if_downstream_insists);
     suite.test(blocks_reported_as_skipped_keep_their_pixels);
     suite.test(hints_cost_no_quality_around_keyframes);
-    suite.test(settings_that_spoil_the_gain_post_one_warning);
     suite.test(a_sealed_meta_spares_the_comparison_until_the_frame_is_drawn_on);
 }
 
@@ -329,54 +327,6 @@ fn hints_cost_no_quality_around_keyframes() {
             hinted.0 > plain.0 - 0.5 && hinted.1 < plain.1 * 1.05,
             "{settings}: {hinted:?} {plain:?}"
         );
-    }
-}
-
-fn settings_that_spoil_the_gain_post_one_warning() {
-    let (first, second) = (screen(I420, 64, 64, 9), screen(I420, 96, 64, 9));
-    for (settings, cause, has_hints) in [
-        ("", None, true),
-        (
-            "speed-preset=slower tune=zerolatency+stillimage",
-            None,
-            true,
-        ),
-        ("mb-info=off", None, false),
-        ("tune=0", Some("B-frames"), false),
-        ("bframes=2", Some("B-frames"), false),
-        ("key-int-max=1", Some("keyframe"), false),
-        ("option-string=fake-interlaced", Some("interlaced"), false),
-        ("tune=0 bframes=0", Some("holds frames back"), true),
-        ("rc-lookahead=5", Some("holds frames back"), true),
-        ("intra-refresh=true", Some("intra-refresh"), true),
-        ("option-string=nal-hrd=vbr", Some("timing messages"), true),
-    ] {
-        let mut harness = gst_check::Harness::new_parse(&format!("x264mbenc {settings}"));
-        let bus = gst::Bus::new();
-        harness.element().unwrap().set_bus(Some(&bus));
-        harness.set_src_caps(first[0].caps());
-        for buffer in buffers(&first) {
-            harness.push(buffer).unwrap();
-        }
-        harness.set_src_caps(second[0].caps());
-        let stream = Stream::finish(&mut harness, buffers(&second));
-        for buffer in &stream.buffers {
-            let feedback = MbFeedback::from_buffer(buffer).unwrap();
-            assert_eq!(feedback.is_some(), has_hints, "{settings}");
-        }
-        let warnings = bus.iter_filtered(&[gst::MessageType::Warning]);
-        let warnings: Vec<_> = warnings
-            .map(|warning| match warning.view() {
-                gst::MessageView::Warning(warning) => warning.error().to_string(),
-                _ => unreachable!(),
-            })
-            .collect();
-        assert_eq!(warnings.len(), usize::from(cause.is_some()), "{settings}");
-        assert!(
-            cause.is_none_or(|cause| warnings[0].contains(cause)),
-            "{warnings:?}"
-        );
-        bus.set_flushing(true);
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod decoders;
+mod defaults;
 mod filters;
 mod hints;
 mod idle;
@@ -23,6 +24,7 @@ fn main() -> std::process::ExitCode {
     gstx264mb::plugin_register_static().expect("the plugin registers");
     bad_input::add(&mut suite);
     decoders::add(&mut suite);
+    defaults::add(&mut suite);
     filters::add(&mut suite);
     hints::add(&mut suite);
     idle::add(&mut suite);

@@ -10,7 +10,6 @@ use crate::stream::*;
 
 pub fn add(suite: &mut Suite) {
     suite.test(with_hints_off_properties_have_the_same_names_and_defaults);
-    suite.test(by_default_each_frame_comes_out_at_once_and_x264_gets_few);
     suite.test(with_hints_off_the_stream_is_the_same);
     suite.test(two_passes_give_the_same_pictures);
     suite.test(latency_is_the_same);
@@ -39,17 +38,6 @@ fn film(caps: &str, frames: usize) -> Stream {
             .collect(),
         segment: gst::FormattedSegment::new(),
     }
-}
-
-fn by_default_each_frame_comes_out_at_once_and_x264_gets_few() {
-    let clip = screen(Bgrx, 320, 240, 100);
-    let mut harness = harness("x264mbenc name=enc", &clip[0].caps());
-    assert_eq!(harness.query_latency(), Some(gst::ClockTime::ZERO));
-    for buffer in buffers(&clip) {
-        harness.push(buffer).unwrap();
-        assert!(harness.try_pull().is_some());
-    }
-    assert!(x264_frames(&harness) < 15);
 }
 
 fn with_hints_off_properties_have_the_same_names_and_defaults() {
