@@ -76,3 +76,9 @@ pub fn fault_point(_call: &'static str) -> Result<()> {
     });
     Ok(())
 }
+
+impl From<gst_hw_planes::FrameError> for Error {
+    fn from(error: gst_hw_planes::FrameError) -> Self {
+        Self::BadFrame(error.to_string())
+    }
+}

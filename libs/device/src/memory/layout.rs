@@ -1,6 +1,7 @@
 //! Where a frame's pixels lie in its memory, derived from GStreamer's format info.
 
 use gst_hw_meta::MAX_DIMENSION;
+use gst_hw_planes::{Description, FrameError, PlaneShape, Rect};
 use gst_video::{VideoFormat, VideoFormatInfo, VideoInfo};
 
 use crate::device::Extent;
@@ -19,20 +20,6 @@ fn is_supported(format: VideoFormat) -> bool {
     let pixel_strides = &info.pixel_stride()[..info.n_components() as usize];
     let is_plain = !info.is_tiled() && !info.is_complex() && !info.has_palette();
     is_plain && !pixel_strides.is_empty() && pixel_strides.iter().all(|&stride| stride > 0)
-}
-
-/// The component that a plane's bytes repeat with: in packed 4:2:2, every two pixels.
-fn coarsest_component(info: &VideoFormatInfo, plane: u32) -> usize {
-    let own = (0..info.n_components() as usize).filter(|&c| info.plane()[c] == plane);
-    own.max_by_key(|&c| info.w_sub()[c]).unwrap_or(0)
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Rect {
-    pub x: u32,
-    pub y: u32,
-    pub width: u32,
-    pub height: u32,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -63,10 +50,7 @@ impl Layout {
     pub fn aligned(format: VideoFormat, width: u32, height: u32) -> Result<Self> {
         let sizes = 1..=MAX_DIMENSION;
         if !sizes.contains(&width) || !sizes.contains(&height) {
-            let limit = format!("sizes go from 1x1 to {MAX_DIMENSION}x{MAX_DIMENSION}");
-            return Err(Error::BadFrame(format!(
-                "a frame of {width}x{height} is refused: {limit}"
-            )));
+            return Err(FrameError::Size(width, height).into());
         }
         if !is_supported(format) {
             let message = format!("{format} frames are not supported; put videoconvert first");
@@ -96,6 +80,16 @@ impl Layout {
         let mut layout = Self::aligned(info.format(), info.width(), info.field_height())?;
         for (index, plane) in layout.planes.iter_mut().enumerate() {
             (plane.offset, plane.stride) = (info.offset()[index], info.stride()[index] as usize);
+        }
+        Ok(layout)
+    }
+
+    /// The layout of a buffer's frame. The rows of a bottom-up plane are in the order of memory.
+    pub fn described(format: VideoFormat, description: &Description) -> Result<Self> {
+        let mut layout = Self::aligned(format, description.width, description.height)?;
+        for (plane, rows) in layout.planes.iter_mut().zip(&description.planes) {
+            plane.offset = rows.lowest(plane.extent.rows);
+            plane.stride = rows.stride.unsigned_abs();
         }
         Ok(layout)
     }
@@ -157,24 +151,16 @@ impl Layout {
     /// The part within `rect`, in the same memory. Subsampled planes start at the sample that
     /// covers the first pixel, as in `videocrop`.
     pub fn cropped(&self, rect: Rect) -> Self {
-        let info = VideoFormatInfo::from_format(self.format);
-        let extents = extents(self.format, rect.width, rect.height);
-        let planes = self
-            .planes
-            .iter()
-            .zip(extents)
-            .zip(0..)
-            .map(|((plane, extent), index)| {
-                let component = coarsest_component(&info, index);
-                let x = (rect.x >> info.w_sub()[component]) as usize;
-                let y = (rect.y >> info.h_sub()[component]) as usize;
-                let skipped = y * plane.stride + x * info.pixel_stride()[component] as usize;
-                Plane {
-                    offset: plane.offset + skipped,
-                    stride: plane.stride,
-                    extent,
-                }
-            });
+        let shapes = PlaneShape::all(self.format);
+        let planes = self.planes.iter().zip(shapes).map(|(plane, shape)| {
+            let (left, top) = shape.position(rect.x, rect.y);
+            let (row_bytes, rows) = shape.size(rect.width, rect.height);
+            Plane {
+                offset: plane.offset + top * plane.stride + left,
+                stride: plane.stride,
+                extent: Extent { row_bytes, rows },
+            }
+        });
         Self {
             format: self.format,
             width: rect.width,
@@ -202,13 +188,8 @@ impl Layout {
 }
 
 fn extents(format: VideoFormat, width: u32, height: u32) -> impl Iterator<Item = Extent> {
-    let info = VideoFormatInfo::from_format(format);
-    (0..info.n_planes()).map(move |plane| {
-        let component = coarsest_component(&info, plane);
-        let pixels = info.scale_width(component as u8, width) as usize;
-        Extent {
-            row_bytes: pixels * info.pixel_stride()[component] as usize,
-            rows: info.scale_height(component as u8, height) as usize,
-        }
+    PlaneShape::all(format).map(move |shape| {
+        let (row_bytes, rows) = shape.size(width, height);
+        Extent { row_bytes, rows }
     })
 }

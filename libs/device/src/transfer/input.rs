@@ -1,17 +1,18 @@
-//! Makes a frame of any buffer, and checks that its metas describe bytes that are there.
+//! Makes a frame of any buffer.
 
 use std::os::fd::BorrowedFd;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
 use gst_allocators::DmaBufMemory;
+use gst_hw_planes::{Description, Rows};
 use gst_video::{VideoCropMeta, VideoInfo, VideoMeta};
 
 use super::{Engine, Frame, MemoryKind, caps};
 use crate::device::{Buffer, Device, HostBytes, MemoryHandle, gstcuda};
 use crate::error::{Error, Result};
 use crate::memory::{
-    Access, Allocation, Block, Layout, Mapping, PinnedBufferPool, Rect, Residence, Route, View,
+    Access, Allocation, Block, Layout, Mapping, PinnedBufferPool, Residence, Route, View,
 };
 
 /// Tells upstream which metas the engine reads, and offers memory that `device` uploads quickly.
@@ -39,11 +40,8 @@ impl Engine {
         info: &VideoInfo,
         access: Access,
     ) -> Result<Frame> {
-        let Description {
-            mut layout,
-            crop,
-            upward,
-        } = Description::new(buffer, info)?;
+        let description = Description::of(buffer, info)?;
+        let mut layout = Layout::described(info.format(), &description)?;
         let only_memory = (buffer.n_memory() == 1).then(|| buffer.peek_memory(0));
         let is_unshared = buffer.is_writable()
             && buffer.is_all_memory_writable()
@@ -65,10 +63,10 @@ impl Engine {
                 let write = is_unshared && access == Access::Write;
                 self.borrow(buffer, layout, write)?
             };
-        if upward.contains(&true) {
-            frame = self.turn_rows(frame, &upward)?;
+        if description.planes.iter().any(|rows| rows.stride < 0) {
+            frame = self.turn_rows(frame, &description.planes)?;
         }
-        frame.crop = crop;
+        frame.crop = description.visible;
         // Without a crop meta, what lies beyond the caps' size is only padding.
         Ok(match buffer.meta::<VideoCropMeta>() {
             Some(_) => frame,
@@ -122,7 +120,7 @@ impl Engine {
     }
 
     /// Puts bottom-up planes, which no device API can copy, the right way up.
-    fn turn_rows(&mut self, frame: Frame, upward: &[bool]) -> Result<Frame> {
+    fn turn_rows(&mut self, frame: Frame, stored: &[Rows]) -> Result<Frame> {
         let source = frame
             .block
             .host()
@@ -130,15 +128,15 @@ impl Engine {
         frame.block.wait(Access::Read)?;
         let turned = self.allocate_like(&frame, Residence::Heap)?;
         let target = turned.block.host().ok_or_else(|| bad("no host memory"))?;
-        for ((from, to), upward) in frame
+        for ((from, to), stored) in frame
             .layout
             .planes
             .iter()
             .zip(&turned.layout.planes)
-            .zip(upward)
+            .zip(stored)
         {
             for row in 0..from.extent.rows {
-                let from_row = if *upward {
+                let from_row = if stored.stride < 0 {
                     from.extent.rows - 1 - row
                 } else {
                     row
@@ -156,93 +154,6 @@ impl Engine {
         self.stats()
             .count(Route::OnHost, turned.layout.pixel_bytes());
         Ok(turned)
-    }
-}
-
-/// What a buffer's caps and metas say, checked against its size.
-pub(super) struct Description {
-    /// With each plane's offset at its lowest address.
-    pub layout: Layout,
-    crop: Rect,
-    /// Which planes have a negative stride.
-    upward: [bool; gst_video::VIDEO_MAX_PLANES],
-}
-
-impl Description {
-    pub fn new(buffer: &gst::BufferRef, info: &VideoInfo) -> Result<Self> {
-        let crop = buffer.meta::<VideoCropMeta>().map(|meta| {
-            let (x, y, width, height) = meta.rect();
-            Rect {
-                x,
-                y,
-                width,
-                height,
-            }
-        });
-        let mut upward = [false; gst_video::VIDEO_MAX_PLANES];
-        let mut layout = Layout::of(info)?;
-        let visible = crop.unwrap_or(layout.whole());
-        if let Some(meta) = buffer.meta::<VideoMeta>() {
-            // The meta of a single field may state the height of its frame.
-            let is_of_frame = layout.height < info.height() && meta.height() >= info.height();
-            let height = meta.height().div_ceil(1 + u32::from(is_of_frame));
-            layout = Layout::aligned(info.format(), meta.width(), height)?;
-            let is_drm = meta.format().to_str() == "DMA_DRM";
-            if (meta.format() != info.format() && !is_drm) || meta.n_planes() != info.n_planes() {
-                return Err(bad("the GstVideoMeta has another format than the caps"));
-            }
-            for (index, plane) in layout.planes.iter_mut().enumerate() {
-                let (offset, stride) = (meta.offset()[index], meta.stride()[index]);
-                (plane.stride, upward[index]) = (stride.unsigned_abs() as usize, stride < 0);
-                if plane.stride < plane.extent.row_bytes {
-                    return Err(bad("a stride in the GstVideoMeta is shorter than its row"));
-                }
-                let above = if stride < 0 {
-                    (plane.extent.rows - 1) * plane.stride
-                } else {
-                    0
-                };
-                plane.offset = offset
-                    .checked_sub(above)
-                    .filter(|&offset| offset < buffer.size())
-                    .ok_or_else(|| {
-                        bad("an offset in the GstVideoMeta points outside the buffer")
-                    })?;
-            }
-        }
-        let needed = layout
-            .planes
-            .iter()
-            .map(|plane| plane.end())
-            .max()
-            .unwrap_or(0);
-        if needed > buffer.size() {
-            let Layout {
-                format,
-                width,
-                height,
-                ..
-            } = layout;
-            let frame = format!("{width}x{height} {format} frame needs {needed}");
-            return Err(bad(&format!(
-                "the buffer has {} bytes, but its {frame}",
-                buffer.size()
-            )));
-        }
-        let fits = |start: u32, size: u32, limit| size > 0 && start.saturating_add(size) <= limit;
-        if !fits(visible.x, visible.width, layout.width)
-            || !fits(visible.y, visible.height, layout.height)
-        {
-            let frame = format!("{}x{} frame", layout.width, layout.height);
-            return Err(bad(&format!(
-                "the crop {visible:?} is not within its {frame}"
-            )));
-        }
-        Ok(Self {
-            layout,
-            crop: visible,
-            upward,
-        })
     }
 }
 

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use gst::prelude::*;
+use gst_hw_planes::Description;
 use gst_video::{VideoCropMeta, VideoInfo, VideoMeta};
 
 use super::engine::place;
-use super::input::Description;
 use super::{Engine, Frame, MemoryKind, caps};
 use crate::device::{Binding, Device, Fence};
 use crate::error::{Error, Result};
@@ -283,7 +283,8 @@ impl Engine {
         header
             .copy_into(buffer.make_mut(), gst::BUFFER_COPY_METADATA, ..)
             .map_err(|e| failed(&e))?;
-        let layout = Description::new(&buffer, &output.info)?.layout;
+        let description = Description::of(&buffer, &output.info)?;
+        let layout = Layout::described(output.info.format(), &description)?;
         let target = self.borrow(&buffer, layout, true)?;
         self.copy(frame, &target)?;
         Ok(Delivery {

@@ -13,7 +13,8 @@ use gst_hw_meta::MAX_DIMENSION;
 use gst_video::VideoFormat::{self, *};
 
 pub use compare::unchanged_blocks;
-pub use layout::{FrameError, Layout, Placement, PlaneShape, Rows};
+pub use gst_hw_planes::{FrameError, PlaneShape, Rows};
+pub use layout::{Layout, Placement};
 pub use picture::{MappedFrame, OwnedPicture, Picture, Plane};
 
 /// The formats that this crate handles.

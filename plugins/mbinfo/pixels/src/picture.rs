@@ -85,8 +85,7 @@ impl OwnedPicture {
     /// A picture whose bytes are all zero.
     pub fn new(format: VideoFormat, width: u32, height: u32) -> Self {
         let planes = PlaneShape::all(format).map(|shape| {
-            let stride = shape.bytes(&(0..width as usize)).len();
-            let rows = shape.rows(&(0..height as usize)).len();
+            let (stride, rows) = shape.size(width, height);
             OwnedPlane {
                 data: vec![0; stride * (rows + 1)],
                 stride,
@@ -125,7 +124,7 @@ impl OwnedPicture {
                  data,
                  stride,
                  shape,
-             }| { (&data[shape.span(area, *stride)], *stride) },
+             }| { (&data[span(*shape, area, *stride)], *stride) },
         )
     }
 
@@ -136,7 +135,7 @@ impl OwnedPicture {
                  data,
                  stride,
                  shape,
-             }| { (&mut data[shape.span(area, *stride)], *stride) },
+             }| { (&mut data[span(*shape, area, *stride)], *stride) },
         )
     }
 
@@ -160,8 +159,7 @@ impl OwnedPicture {
             shape,
         } in &mut self.planes
         {
-            let filled = shape.bytes(&(0..width as usize)).end;
-            let rows = shape.rows(&(0..height as usize)).end;
+            let (filled, rows) = shape.size(width, height);
             let group = shape.group_bytes();
             for column in (filled..*stride).step_by(group) {
                 for row in data.chunks_mut(*stride) {
@@ -174,4 +172,10 @@ impl OwnedPicture {
             }
         }
     }
+}
+
+/// A whole stride for each row of `area`, from its first pixel.
+fn span(shape: PlaneShape, area: &Area, stride: usize) -> Range<usize> {
+    let (left, rows) = (shape.bytes(&area.x).start, shape.rows(&area.y));
+    rows.start * stride + left..rows.end * stride + left
 }
