@@ -9,6 +9,7 @@ mod picture;
 mod pipeline;
 mod programs;
 mod shared;
+mod spread;
 mod suite;
 mod usage;
 
@@ -20,6 +21,7 @@ pub use picture::{Picture, caps_in};
 pub use pipeline::{Errors, Pipeline, TIMEOUT, bare_harness, element_of, harness, stat};
 pub use programs::{run_c_example, stdout};
 pub use shared::share_devices;
+pub use spread::Spread;
 pub use suite::{Suite, TestDevice};
 pub use usage::{Usage, cpu_time};
 

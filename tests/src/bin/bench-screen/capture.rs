@@ -8,11 +8,11 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use gst::prelude::*;
 use gst_hw_desktop::Program;
-use gst_hw_tests::{Pipeline, cpu_time};
+use gst_hw_tests::{Pipeline, Spread, cpu_time};
 
 use crate::desktop::{Desktop, IN_EDITOR};
 use crate::script::{HEIGHT, TEXT, WIDTH};
-use crate::{cell, measure, spread};
+use crate::{cell, measure};
 
 /// The first keyframe is left out of the timing. The two after it fall within it.
 const WARM_UP: Duration = Duration::from_secs(8);
@@ -63,7 +63,8 @@ pub fn print_table(rounds: usize, filter: &str, python: &Path) -> Result<()> {
             whole.own_share.min(striped.own_share) / ours.own_share
         };
         let pair = |figure: fn(&Figures) -> f64| {
-            let median = |peer: usize| spread(runs.iter().map(|round| figure(&round[peer])))[1];
+            let median =
+                |peer: usize| Spread::of(runs.iter().map(|round| figure(&round[peer]))).median;
             format!("{:.1} / {:.1}", median(0), median(1))
         };
         let cells = [

@@ -1,13 +1,14 @@
 //! `x264mbenc` beside `x264enc`, on recorded clips.
 
 use anyhow::{Result, ensure};
+use gst_hw_tests::Spread;
 use gst_video::VideoFormat::{self, Bgrx, I420};
 
 use crate::clip::Clip;
 use crate::desktop::Desktop;
 use crate::generated::Generated;
 use crate::script::{FPS, HEIGHT, Screen, Script, WIDTH};
-use crate::{cell, measure, spread};
+use crate::{cell, measure};
 
 /// The name, the clip, and how many times as fast ours is meant to be.
 const CASES: [(&str, Script, VideoFormat, f64); 6] = [
@@ -82,7 +83,7 @@ fn compare(clip: &Clip, settings: &str, target: f64, rounds: usize) -> Result<St
 
     type Figure = fn(&Figures, &Figures) -> f64;
     let each = |figure: Figure| runs.iter().map(move |(theirs, ours)| figure(theirs, ours));
-    let median = |figure: Figure| spread(each(figure))[1];
+    let median = |figure: Figure| Spread::of(each(figure)).median;
     Ok([
         format!("{:.2}", median(|theirs, _| theirs.milliseconds)),
         format!("{:.2}", median(|_, ours| ours.milliseconds)),

@@ -43,15 +43,7 @@ fn main() -> Result<()> {
     }
 }
 
-/// The least, the median and the greatest.
-fn spread(values: impl Iterator<Item = f64>) -> [f64; 3] {
-    let mut values: Vec<_> = values.collect();
-    values.sort_by(f64::total_cmp);
-    [0, values.len() / 2, values.len() - 1].map(|rank| values[rank])
-}
-
 /// A median, with its range in brackets.
 fn cell(decimals: usize, values: impl Iterator<Item = f64>) -> String {
-    let [least, median, most] = spread(values);
-    format!("{median:.decimals$} ({least:.decimals$} to {most:.decimals$})")
+    format!("{:.decimals$}", gst_hw_tests::Spread::of(values))
 }

@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 
 use crate::clips::{Clip, H264_1080I, HEVC_4K, HEVC_1080P, PQ};
-use crate::ffmpeg::{self, CUDA, DOWNLOAD, ON_GPU, REPEAT, TAG_PQ, ZSCALE};
+use crate::ffmpeg::{self, CUDA, DOWNLOAD, ON_GPU, REPEAT, REPEAT_PLANAR, TAG_PQ, ZSCALE_TONEMAP};
 use crate::gstreamer::{Memory, Run, Source, sample};
 use crate::meter::{report, report_peer};
 use crate::{Bench, check};
@@ -56,7 +56,7 @@ fn chain(name: &str) -> Result<Chain> {
             format!("bwdif_cuda=send_field,scale_cuda=1280:720,{DOWNLOAD}"),
         )],
     };
-    const SWSCALE: &str = "format=yuv420p10le,loop=-1:1,scale=out_transfer=bt709:out_primaries=bt709:\
+    const SWSCALE: &str = "scale=out_transfer=bt709:out_primaries=bt709:\
                            out_color_matrix=bt709:intent=perceptual,format=yuv420p";
     Ok(match name {
         "J9" => turning,
@@ -78,14 +78,14 @@ fn chain(name: &str) -> Result<Chain> {
                     "zscale+tonemap, no subtitles",
                     "zscale",
                     "",
-                    format!("{TAG_PQ},{ZSCALE},transpose=clock"),
+                    format!("{TAG_PQ},{REPEAT_PLANAR},{ZSCALE_TONEMAP},transpose=clock"),
                 ),
                 // The scaler maps tones from the release that brought this filter on.
                 (
                     "scale, no subtitles",
                     "interlace_vulkan",
                     "",
-                    format!("{TAG_PQ},{SWSCALE},transpose=clock"),
+                    format!("{TAG_PQ},{REPEAT_PLANAR},{SWSCALE},transpose=clock"),
                 ),
             ],
             ..turning
@@ -130,14 +130,14 @@ pub fn run(bench: &Bench, name: &str) -> Result<()> {
     }
     let run = chain.start(bench, is_on_cpu)?;
     let mut rate = run.measure(bench.window)?;
-    rate.fps /= chain.frames_for_each();
+    rate.fps = rate.fps.times(1.0 / chain.frames_for_each());
     report("ours", &rate, chain.target);
     if !is_on_cpu {
         check::stayed_on_the_gpu(&run.pipeline)?;
     }
     let kept = run.finish().remove(0);
     check::alike(&kept, &chain.start(bench, true)?.first_frames()?)?;
-    chain.compare(bench, rate.fps)
+    chain.compare(bench, rate.fps.median)
 }
 
 impl Chain {
@@ -204,7 +204,7 @@ impl Chain {
             };
             for program in bench.peers.iter().filter(|program| peer.runs_on(program)) {
                 let rate = peer.measure(program, 1, bench.window);
-                let fps = rate.map(|rate| rate.fps / self.frames_for_each());
+                let fps = rate.map(|rate| rate.fps.times(1.0 / self.frames_for_each()));
                 report_peer(&format!("{} {label}", ffmpeg::version(program)), fps, ours);
             }
         }

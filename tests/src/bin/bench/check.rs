@@ -5,7 +5,7 @@ use gst::prelude::*;
 use gst_hw_color::Scene;
 use gst_hw_tests::codes::{Codes, grid};
 use gst_hw_tests::reference::{HDR10, SDR10, USUAL_SCENE, conversion, with_depth};
-use gst_hw_tests::{Picture, harness, stat};
+use gst_hw_tests::{Picture, Pipeline, harness, stat};
 
 use crate::gstreamer::Kept;
 
@@ -142,4 +142,20 @@ fn distance_from_f64(input: &Codes, output: &Codes, is_measured: bool) -> f64 {
     };
     let error = |(x, y)| (reference.apply(codes((x, y)), scene)[0] - output.luma(x, y)).abs();
     pixels().map(error).fold(0.0, f64::max)
+}
+
+/// The folder has so many MP4 files, each with so many frames.
+pub fn converted(folder: &std::path::Path, files: usize, frames: u64) -> Result<()> {
+    let mut found = 0;
+    for file in std::fs::read_dir(folder)? {
+        let demuxer =
+            Pipeline::new("filesrc name=in ! qtdemux ! video/x-h264 ! appsink name=out sync=false");
+        demuxer.element("in").set_property("location", file?.path());
+        demuxer.play();
+        let count = std::iter::from_fn(|| demuxer.pull("out")).count() as u64;
+        ensure!(count == frames, "an output has {count} of {frames} frames");
+        found += 1;
+    }
+    ensure!(found == files, "{found} of {files} files were written");
+    Ok(())
 }

@@ -190,6 +190,15 @@ impl Clips {
         )
     }
 
+    pub fn with_sound(&self, clip: &Clip, times: u32) -> Result<PathBuf> {
+        let output = self
+            .scratch
+            .path()
+            .join(format!("loud-{times}-{}", clip.name));
+        let options = "-f lavfi -i sine -c:v copy -c:a aac -shortest";
+        self.make(output, "", &self.repeated(clip, times)?, options)
+    }
+
     fn repeat(&self, clip: &Clip, times: u32, output: PathBuf) -> Result<PathBuf> {
         let repeat = format!("-stream_loop {}", times - 1);
         self.make(output, &repeat, &self.short(clip)?, "-c copy")

@@ -52,7 +52,7 @@ pub fn live(bench: &Bench) -> Result<()> {
         let chain = format!("qtdemux ! h264parse ! clocksync ! {decoder} ! {TO_SYSTEM}");
         let run = Run::start(&source, &chain, 32, false)?;
         // The streams start one by one, and then catch up with the clock.
-        run.measure(Duration::from_secs(1))?;
+        run.measure(Duration::from_millis(400))?;
         let rate = run.measure(bench.window)?;
         let used = Usage::now().gpu_mib - idle;
         println!(

@@ -13,9 +13,10 @@ pub const OPENCL: &str = "-init_hw_device opencl=device:,device_type=gpu -filter
 pub const CUDA: &str = "-init_hw_device cuda=device -filter_hw_device device";
 pub const ON_GPU: &str = "-hwaccel cuda -hwaccel_output_format cuda";
 pub const REPEAT: &str = "loop=-1:1";
+pub const REPEAT_PLANAR: &str = "format=yuv420p10le,loop=-1:1";
 pub const DOWNLOAD: &str = "hwdownload,format=nv12";
-pub const ZSCALE: &str = "format=yuv420p10le,loop=-1:1,zscale=t=linear:npl=100,format=gbrpf32le,zscale=p=bt709,\
-                          tonemap=hable:desat=0,zscale=t=bt709:m=bt709:r=tv,format=yuv420p";
+pub const ZSCALE_TONEMAP: &str = "zscale=t=linear:npl=100,format=gbrpf32le,zscale=p=bt709,\
+                                  tonemap=hable:desat=0,zscale=t=bt709:m=bt709:r=tv,format=yuv420p";
 pub const TONEMAP_OPENCL: &str = "tonemap_opencl=tonemap=hable:t=bt709:m=bt709:p=bt709:format=nv12";
 pub const TONEMAP_CUDA: &str = "tonemap_cuda=tonemap=bt2390:t=bt709:m=bt709:p=bt709:format=nv12";
 pub const TAG_PQ: &str =

@@ -4,7 +4,8 @@ use anyhow::{Result, bail};
 
 use crate::clips::{Clip, H264_1080P, HEVC_4K, HEVC_1080P, PQ};
 use crate::ffmpeg::{
-    self, CUDA, DOWNLOAD, ON_GPU, OPENCL, REPEAT, TAG_PQ, TONEMAP_CUDA, TONEMAP_OPENCL, ZSCALE,
+    self, CUDA, DOWNLOAD, ON_GPU, OPENCL, REPEAT, REPEAT_PLANAR, TAG_PQ, TONEMAP_CUDA,
+    TONEMAP_OPENCL, ZSCALE_TONEMAP,
 };
 use crate::gstreamer::{Memory, Run, Source, sample};
 use crate::meter::{report, report_peer};
@@ -123,7 +124,7 @@ impl Job {
             Some(element) => check::tone_mapped(&run.finish(), &sample(&still, PQ), element)?,
             None => check::decoded(&run.finish(), &still)?,
         }
-        Ok(rate.fps)
+        Ok(rate.fps.median)
     }
 
     fn compare(&self, bench: &Bench, name: &str, ours: f64) -> Result<()> {
@@ -204,7 +205,12 @@ pub fn ffmpeg_jobs(bench: &Bench, name: &str, clip: &Clip) -> Result<Vec<ffmpeg:
         "J6" => vec![job("NVDEC", "null", &["-hwaccel cuda"], &["null"])],
         "J7" => vec![job("NVDEC", "null", &[ON_GPU], &["null"])],
         _ => vec![
-            job("zscale+tonemap", "zscale", &[&raw], &[TAG_PQ, ZSCALE]),
+            job(
+                "zscale+tonemap",
+                "zscale",
+                &[&raw],
+                &[TAG_PQ, REPEAT_PLANAR, ZSCALE_TONEMAP],
+            ),
             job("tonemapx", "tonemapx", &[&raw], &[TAG_PQ, REPEAT, TONEMAPX]),
         ],
     })

@@ -3,6 +3,7 @@
 mod chains;
 mod check;
 mod clips;
+mod conversion;
 mod engines;
 mod ffmpeg;
 mod gstreamer;
@@ -23,7 +24,7 @@ use clips::Clips;
 #[derive(Parser)]
 #[command(about = "Measures the hw plugin beside the peers that are installed")]
 struct Options {
-    /// J1 to J11, J5+, J9-cpu, J10-cpu, T2 to T4, real, seek, wide, decode, engines, live, launch, streams, response, or clips (only makes them)
+    /// J1 to J11, J5+, J9-cpu, J10-cpu, T2 to T4, real, seek, folder, file, wide, decode, engines, live, launch, streams, response, or clips (only makes them)
     #[arg(default_values = ["J1", "J2", "J3", "J4", "J5", "J6", "J7", "J8", "J9", "J10", "J11"])]
     names: Vec<String>,
     /// Where the generated clips are kept between runs
@@ -35,8 +36,8 @@ struct Options {
     /// Measure only our elements
     #[arg(long)]
     no_peers: bool,
-    /// The length of each measurement, after the warm-up
-    #[arg(long, default_value_t = 2.0)]
+    /// The length of the warm-up, and of each of the three measurements
+    #[arg(long, default_value_t = 1.0)]
     seconds: f64,
 }
 
@@ -68,6 +69,8 @@ fn main() -> Result<()> {
     for name in &options.names {
         let result = match name.as_str() {
             "clips" => bench.clips.make_all(),
+            "folder" => conversion::folder(&bench),
+            "file" => conversion::file(&bench),
             "wide" => wide::tone_mapping(&bench),
             "decode" => wide::decoding(&bench),
             "engines" => engines::parallel(&bench),

@@ -5,7 +5,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
-use gst_hw_tests::cpu_time;
+use gst_hw_tests::{Spread, cpu_time};
 use parking_lot::Mutex;
 
 const START_LIMIT: Duration = Duration::from_secs(40);
@@ -41,12 +41,12 @@ impl Counter {
 
 pub struct Rate {
     /// Frames a second, of all streams together.
-    pub fps: f64,
+    pub fps: Spread,
     /// This process's CPU time over the wall time.
     pub cores: f64,
 }
 
-/// Waits for every stream's first frame, warms up for three quarters of `window`, then measures.
+/// Waits for every stream's first frame, warms up for one `window`, and measures three more.
 pub fn measure(counters: &[Counter], window: Duration) -> Result<Rate> {
     let read = || {
         counters
@@ -59,14 +59,17 @@ pub fn measure(counters: &[Counter], window: Duration) -> Result<Rate> {
         ensure!(started.elapsed() < START_LIMIT, "no frame came");
         sleep(Duration::from_millis(5));
     }
-    sleep(window.mul_f64(0.75));
-    let before = read()?.unwrap_or_default();
-    let cores = cores_used(window);
-    let after = read()?.unwrap_or_default();
+    sleep(window);
     let rate = |((from, start), (to, end)): ((u64, Instant), (u64, Instant))| {
         (to - from) as f64 / (end - start).max(window / 2).as_secs_f64()
     };
-    let fps = before.into_iter().zip(after).map(rate).sum();
+    let mut cores = 0.0;
+    let fps = Spread::of_three(|| {
+        let before = read()?.unwrap_or_default();
+        cores += cores_used(window) / 3.0;
+        let after = read()?.unwrap_or_default();
+        Ok(before.into_iter().zip(after).map(rate).sum())
+    })?;
     Ok(Rate { fps, cores })
 }
 
@@ -81,16 +84,19 @@ pub fn cores_used(window: Duration) -> f64 {
 pub fn report(label: &str, Rate { fps, cores }: &Rate, target: u32) {
     let verdict = match f64::from(target) {
         0.0 => String::new(),
-        target => format!(", {:.0}% of the target of {target}", 100.0 * fps / target),
+        target => format!(
+            ", {:.0}% of the target of {target}",
+            100.0 * fps.median / target
+        ),
     };
     println!("  {label:<46}{fps:>8.0} fps  {cores:.1} cores{verdict}");
 }
 
-pub fn report_peer(label: &str, fps: Result<f64>, ours: f64) {
+pub fn report_peer(label: &str, fps: Result<Spread>, ours: f64) {
     match fps {
         Ok(fps) => println!(
             "  {label:<46}{fps:>8.0} fps  ours is {:.2} times",
-            ours / fps
+            ours / fps.median
         ),
         Err(error) => println!("  {label:<46}did not run: {error}"),
     }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use gst::prelude::*;
-use gst_hw_tests::Pipeline;
+use gst_hw_tests::{Pipeline, Spread};
 
 use crate::clips::{HEVC_4K, LIVE_1080P};
 use crate::gstreamer::{Run, Source};
@@ -23,16 +23,12 @@ pub fn run(bench: &Bench) -> Result<()> {
 /// Whole processes that tone-map one 4K frame, so each loads its drivers and its cached kernels.
 fn first_frame(bench: &Bench) -> Result<()> {
     let time = |label: String, command: &mut Command| -> Result<()> {
-        let mut best = Duration::MAX;
-        for _ in 0..3 {
+        let milliseconds = Spread::of_three(|| {
             let start = Instant::now();
             ensure!(command.status()?.success(), "{label} failed");
-            best = best.min(start.elapsed());
-        }
-        println!(
-            "  one frame, start to exit, {label:<44}{:>7.0} ms",
-            best.as_secs_f64() * 1e3
-        );
+            Ok(start.elapsed().as_secs_f64() * 1e3)
+        })?;
+        println!("  one frame, start to exit, {label:<44}{milliseconds:>7.0} ms");
         Ok(())
     };
     let clip = bench.clips.long(&HEVC_4K)?;
@@ -81,10 +77,8 @@ fn live_latency(bench: &Bench) -> Result<()> {
         std::thread::sleep(Duration::from_millis(20));
     }
     // The first frame waits for the decoder to be created.
-    let delays = delays.get_mut(1..).context("the clip is empty")?;
-    delays.sort_by(f64::total_cmp);
-    let (median, worst) = (delays[delays.len() / 2], delays[delays.len() - 1]);
-    println!("  live 1080p, bitstream to SDR: median {median:.2} ms, worst {worst:.2} ms");
+    let delays = Spread::of(delays.into_iter().skip(1));
+    println!("  live 1080p, bitstream to SDR: {delays:.2} ms");
     Ok(())
 }
 

@@ -9,7 +9,7 @@ use gst::ClockTime;
 use gst::prelude::*;
 use gst_hw_meta::context::lasting_devices;
 use gst_hw_meta::frame::DeviceMemory;
-use gst_hw_tests::{Picture, Pipeline, TIMEOUT};
+use gst_hw_tests::{Picture, Pipeline, Spread, TIMEOUT};
 
 use crate::Bench;
 use crate::clips::{SAMPLED_4K, SAMPLED_360P, SAMPLED_1080P};
@@ -65,15 +65,8 @@ fn check(bench: &Bench, devices: &gst::Context) -> Result<()> {
     Ok(())
 }
 
-/// The median and the range of `values`.
-fn summary(mut values: Vec<f64>) -> String {
-    values.sort_by(f64::total_cmp);
-    let (least, median, most) = (
-        values[0],
-        values[values.len() / 2],
-        values[values.len() - 1],
-    );
-    format!("{median:>7.1} ({least:.1} to {most:.1})")
+fn summary(values: Vec<f64>) -> String {
+    format!("{:>7.1}", Spread::of(values))
 }
 
 fn milliseconds(start: Instant) -> f64 {

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use gst::prelude::*;
-use gst_hw_tests::{Picture, Pipeline, harness};
+use gst_hw_tests::{Picture, Pipeline, Spread, harness};
 
 use crate::clips::{H264_1080P, HEVC_4K, HEVC_1080P, OTHERS, PQ};
 use crate::gstreamer::{Memory, Run, Source, sample};
@@ -91,9 +91,9 @@ pub fn tone_mapping(bench: &Bench) -> Result<()> {
         for ((memory, feature), first) in interfaces.into_iter().zip(&mut first) {
             let chain = format!("cltonemap ! video/x-raw{feature},{output}");
             let fps = Run::start(&Source::Raw(input.clone(), memory), &chain, 1, false)?
-                .measure(bench.window / 8)?
+                .measure(bench.window / 6)?
                 .fps;
-            let pixels = fps * f64::from(larger_picture);
+            let pixels = fps.median * f64::from(larger_picture);
             print!("{fps:>12.0} {:>5.2}", *first.get_or_insert(pixels) / pixels);
         }
         println!();
@@ -148,8 +148,8 @@ pub fn decoding(bench: &Bench) -> Result<()> {
             1,
             false,
         )?;
-        let fps = run.measure(bench.window.mul_f64(0.75))?.fps;
-        let pixels = fps * f64::from(clip.size.0 * clip.size.1);
+        let fps = run.measure(bench.window / 2)?.fps;
+        let pixels = fps.median * f64::from(clip.size.0 * clip.size.1);
         println!(
             "  {:<18}{fps:>12.0} {:>5.2}",
             clip.name,
@@ -196,7 +196,9 @@ pub fn launch(bench: &Bench) -> Result<()> {
             Ok(start.elapsed().as_secs_f64())
         };
         time(1)?;
-        let fps = f64::from(frames) / (time(frames * 3 / 2)? - time(frames / 2)?);
+        let fps = Spread::of_three(|| {
+            Ok(f64::from(frames) / (time(frames * 3 / 2)? - time(frames / 2)?))
+        })?;
         println!(
             "  {:<64}{fps:>8.0}",
             format!("{} ! {chain}", source.rsplit(' ').next().unwrap_or(source))
@@ -205,10 +207,10 @@ pub fn launch(bench: &Bench) -> Result<()> {
     Ok(())
 }
 
-/// Whether the total holds up as streams are added, and as they go on.
+/// Whether the total holds up as streams are added.
 pub fn streams(bench: &Bench) -> Result<()> {
     ensure!(bench.has_gpu, "needs an NVIDIA GPU");
-    println!("\n1080p files decoded and tone-mapped to system memory, in two windows in a row");
+    println!("\n1080p files decoded and tone-mapped to system memory");
     let source = Source::file(&bench.clips, &HEVC_1080P)?;
     for streams in [8, 32] {
         let run = Run::start(
@@ -217,14 +219,12 @@ pub fn streams(bench: &Bench) -> Result<()> {
             streams,
             false,
         )?;
-        for _ in 0..2 {
-            let rate = run.measure(bench.window.mul_f64(0.75))?;
-            let usage = gst_hw_tests::Usage::now();
-            println!(
-                "  {streams:>2} streams {:>8.0} fps  {:.1} cores  {usage}",
-                rate.fps, rate.cores
-            );
-        }
+        let rate = run.measure(bench.window)?;
+        let usage = gst_hw_tests::Usage::now();
+        println!(
+            "  {streams:>2} streams {:>8.0} fps  {:.1} cores  {usage}",
+            rate.fps, rate.cores
+        );
         check::tone_mapped(
             &run.finish(),
             &sample(&bench.clips.still(&HEVC_1080P)?, PQ),
