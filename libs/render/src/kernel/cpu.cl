@@ -1,5 +1,6 @@
 // The shape of the kernels for a CPU whose driver compiles with clang: few work items, which loop
-// over whole rows with vectors as wide as its registers. gpu.cl defines the same names.
+// over whole rows with vectors of 16 lanes, which are the faster on AVX2 too.
+// gpu.cl defines the same names.
 
 #define FOR_RUNS(x, width) for (int x = 0; x < (width); x += RUN)
 #define FOR_ROWS(n, share, count) \
@@ -31,7 +32,7 @@ INLINE floats reciprocal(floats x) { return 1.0f / x; }
 
 // Good to 13 bits. Exact roots all queue for the one divider.
 INLINE floats fourth_root(floats x) {
-#if LANES == 16 && defined(__AVX512F__)
+#ifdef __AVX512F__
     return __builtin_ia32_rsqrt14ps512_mask(__builtin_ia32_rsqrt14ps512_mask(x, x, -1), x, -1);
 #else
     return root(root(x));
@@ -86,7 +87,7 @@ INLINE floats weighted_sums(const float *line, global const int *start, global c
     floats sum = 0.0f;
     for (int i = 0; i < taps; i++) {
         const stored_floats *near = (const stored_floats *)(line + start[0] + i);
-#if LANES == 16 && defined(__AVX512F__)
+#ifdef __AVX512F__
         sum += tap[i] * __builtin_ia32_vpermi2varps512(near[0], place, near[1]);
 #else
         sum += tap[i] * (place < LANES ? __builtin_shufflevector(near[0], place) : __builtin_shufflevector(near[1], place));
@@ -107,11 +108,7 @@ INLINE floats weighted_sums(const float *line, global const int *start, global c
     floats sum = 0.0f;
     for (int i = 0; i < taps; i += 8, group += 8) {
 #define TAPS(n) *(const eight *)(line + start[n] + i)
-#if LANES == 16
 #define PRODUCTS(k) ((floats)(TAPS(2 * (k)), TAPS(2 * (k) + 1)) * group[k])
-#else
-#define PRODUCTS(k) (TAPS(k) * group[k])
-#endif
 #define HALF(k) fold(fold(PRODUCTS(k), PRODUCTS(k + 1)), fold(PRODUCTS(k + 2), PRODUCTS(k + 3)))
         sum += fold(HALF(0), HALF(4));
     }

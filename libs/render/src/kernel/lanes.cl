@@ -28,11 +28,6 @@ typedef WIDE(ulong) ulongs;
 #define BUT_FIRST(v) v.s123
 #define BUT_LAST(v) v.s012
 #define REVERSED(v) v.s3210
-#elif LANES == 8
-#define EACH_LANE(each) FOUR(each, 0), FOUR(each, 4)
-#define BUT_FIRST(v) v.s1234, v.s567
-#define BUT_LAST(v) v.s0123, v.s456
-#define REVERSED(v) v.s76543210
 #else
 #define EACH_LANE(each) FOUR(each, 0), FOUR(each, 4), FOUR(each, 8), FOUR(each, 12)
 #define BUT_FIRST(v) v.s12345678, v.s9abc, v.sdef
