@@ -43,6 +43,16 @@ impl<'a> Bits<'a> {
         Some((1 << zeros) - 1 + self.read(zeros)?)
     }
 
+    /// A signed Exp-Golomb code.
+    pub fn se(&mut self) -> Option<i64> {
+        let code = i64::from(self.ue()?);
+        Some(if code % 2 == 1 {
+            (code + 1) / 2
+        } else {
+            -code / 2
+        })
+    }
+
     /// Steps over `count` Exp-Golomb codes.
     pub fn skip_codes(&mut self, count: u32) -> Option<()> {
         (0..count).try_for_each(|_| self.ue().map(drop))

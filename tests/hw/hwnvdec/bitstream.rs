@@ -23,6 +23,7 @@ const CLIPS: [(Codec, &str); 9] = [
 
 pub fn add(suite: &mut Suite) {
     suite.test(starts_are_the_keyframes_and_leading_pictures_are_shown_before_them);
+    suite.test(order_counts_agree_with_the_containers_times);
     suite.test(only_clean_starts_allow_a_cut);
     suite.test(parameter_sets_sent_once_reach_every_start);
     suite.test(both_framings_give_the_same_pictures);
@@ -80,6 +81,26 @@ fn starts_are_the_keyframes_and_leading_pictures_are_shown_before_them() {
                 );
             }
         }
+    }
+}
+
+fn order_counts_agree_with_the_containers_times() {
+    for (codec, name) in [
+        (Codec::H264, "closed.h264.mp4"),
+        (Codec::H264, "open.h264.mkv"),
+        (Codec::H265, "closed.h265.mp4"),
+        (Codec::H265, "open.h265.mp4"),
+        (Codec::Mpeg2, "open.mpeg2.ts"),
+    ] {
+        let (stream, mut groups) = (load(name), 0);
+        let mut pictures = Vec::new();
+        for (unit, buffer) in read(codec, &stream).iter().zip(&stream.1) {
+            groups += usize::from(unit.role == Role::ClosedGop);
+            pictures.push((buffer.pts().unwrap(), (groups, unit.order_count.unwrap())));
+        }
+        assert!(!pictures.is_sorted(), "{name}");
+        pictures.sort();
+        assert!(pictures.is_sorted_by(|a, b| a.1 < b.1), "{name}");
     }
 }
 

@@ -1,7 +1,9 @@
 //! H.264 access units.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
+use super::order::H264Counter;
 use super::parameter_sets::{ActiveColor, Messages, ParameterSets, append, take_units};
 use super::sps::H264 as Sps;
 use super::{Headers, Malformed, Part, Role, Syntax, Unit};
@@ -16,7 +18,7 @@ const SPS: u8 = 7;
 const PPS: u8 = 8;
 /// The units of the other views and layers, which a base-layer decoder ignores.
 const EXTENSIONS: [u8; 4] = [14, 15, 20, 21];
-/// More than a slice header takes up to its field flags.
+/// More than a slice header takes up to its order count.
 const SLICE_PREFIX: usize = 32;
 
 struct Slice {
@@ -24,17 +26,20 @@ struct Slice {
     frame_num: u32,
     /// For a field, whether it is the bottom one.
     field: Option<bool>,
-    sps: Sps,
+    /// Its part of the order count.
+    coded_count: Option<i64>,
+    sps: Arc<Sps>,
 }
 
 #[derive(Default)]
 pub struct H264 {
     framing: Framing,
     sets: ParameterSets,
-    sequences: BTreeMap<u32, Sps>,
+    sequences: BTreeMap<u32, Arc<Sps>>,
     sequence_of_pps: BTreeMap<u32, u32>,
     /// The `frame_num` and parity of a field that awaits its other half.
     lone_field: Option<(u32, bool)>,
+    counter: H264Counter,
     color: ActiveColor,
 }
 
@@ -46,7 +51,7 @@ impl H264 {
         let id = match header & 0x1f {
             SPS => {
                 let (id, sps) = Sps::read(bits)?;
-                self.sequences.insert(id, sps);
+                self.sequences.insert(id, Arc::new(sps));
                 id
             }
             PPS => {
@@ -61,7 +66,7 @@ impl H264 {
     }
 
     /// Gives nothing while the slice's parameter sets are unknown.
-    fn read_slice(&self, body: &[u8]) -> Option<Slice> {
+    fn read_slice(&self, body: &[u8], idr: bool) -> Option<Slice> {
         let body = nal::unescape(&body[..body.len().min(SLICE_PREFIX)]);
         let bits = &mut Bits::new(&body);
         let _first_macroblock = bits.ue()?;
@@ -70,11 +75,14 @@ impl H264 {
         bits.skip(if sps.separate_planes { 2 } else { 0 })?;
         let frame_num = bits.read(sps.frame_num_bits)?;
         let is_field = !sps.frames_only && bits.flag()?;
+        let field = if is_field { Some(bits.flag()?) } else { None };
+        let idr_number = bits.skip_codes(idr.into());
         Some(Slice {
             intra,
             frame_num,
-            field: if is_field { Some(bits.flag()?) } else { None },
-            sps: *sps,
+            field,
+            coded_count: idr_number.and_then(|()| sps.counting.read_slice(bits)),
+            sps: sps.clone(),
         })
     }
 
@@ -128,7 +136,7 @@ impl Syntax for H264 {
                         result.disposable = unit[0] & 0x60 == 0;
                     }
                     result.role = Role::Trailing;
-                    slices.extend(self.read_slice(body));
+                    slices.extend(self.read_slice(body, kind == IDR_SLICE));
                 }
                 _ => {}
             }
@@ -143,8 +151,13 @@ impl Syntax for H264 {
             return Ok(result);
         };
         if idr {
-            self.lone_field = None;
+            (self.lone_field, self.counter) = Default::default();
         }
+        let frame_num = (first.frame_num, first.sps.frame_num_bits);
+        result.order_count = (first.coded_count).map(|coded| {
+            (self.counter).count(&first.sps.counting, coded, frame_num, !result.disposable)
+        });
+        result.has_recovery_message = messages.recovery_point.is_some();
         result.part = self.part(first, last);
         if first.field != last.field {
             result.picture_starts.push(first_picture_end);

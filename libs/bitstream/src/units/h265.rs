@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::order;
 use super::parameter_sets::{ActiveColor, Messages, ParameterSets, append, take_units};
 use super::sps::H265 as Sps;
 use super::{Headers, Malformed, Role, Syntax, Unit};
@@ -13,6 +14,7 @@ const RADL: [u8; 2] = [6, 7];
 const RASL: [u8; 2] = [8, 9];
 const LAST_NON_REFERENCE: u8 = 14;
 const FIRST_BLA: u8 = 16;
+const FIRST_IDR: u8 = 19;
 const LAST_IDR: u8 = 20;
 const CRA: u8 = 21;
 const VPS: u8 = 32;
@@ -23,18 +25,42 @@ const END_OF_STREAM: u8 = 37;
 const PREFIX_SEI: u8 = 39;
 /// From here on the types are for others to define; Dolby Vision uses two.
 const FIRST_UNSPECIFIED: u8 = 48;
+/// More than a picture's first slice header takes up to its order count.
+const SLICE_PREFIX: usize = 16;
+
+/// What a picture parameter set says about slice headers.
+#[derive(Clone, Copy)]
+struct Pps {
+    sequence: u32,
+    has_output_flag: bool,
+    extra_bits: u32,
+}
+
+impl Pps {
+    /// Reads on from the set's own number.
+    fn read(bits: &mut Bits) -> Option<Self> {
+        let (sequence, _has_dependent_slices) = (bits.ue()?, bits.flag()?);
+        Some(Self {
+            sequence,
+            has_output_flag: bits.flag()?,
+            extra_bits: bits.read(3)?,
+        })
+    }
+}
 
 #[derive(Default)]
 pub struct H265 {
     framing: Framing,
     sets: ParameterSets,
     sequences: BTreeMap<u32, Sps>,
-    sequence_of_pps: BTreeMap<u32, u32>,
+    pictures: BTreeMap<u32, Pps>,
     color: ActiveColor,
     /// The highest temporal layer of any sequence parameter set so far.
     top_layer: u32,
     sequence_ended: bool,
     follows_cra: bool,
+    /// The order count that the next picture's is near to.
+    last_count: i64,
 }
 
 /// A NAL unit of the base layer.
@@ -57,6 +83,11 @@ impl<'a> Nal<'a> {
             whole,
         })
     }
+
+    /// Within its own temporal layer.
+    fn is_non_reference(&self) -> bool {
+        self.kind <= LAST_NON_REFERENCE && self.kind.is_multiple_of(2)
+    }
 }
 
 impl H265 {
@@ -73,7 +104,7 @@ impl H265 {
             }
             PPS => {
                 let id = bits.ue_up_to(63)?;
-                self.sequence_of_pps.extend(bits.ue().map(|sps| (id, sps)));
+                self.pictures.extend(Pps::read(bits).map(|pps| (id, pps)));
                 id
             }
             _ => return None,
@@ -82,13 +113,32 @@ impl H265 {
         Some(())
     }
 
-    /// The sequence parameter set of a picture's first slice, if it is known.
-    fn sequence_of(&self, slice: &Nal) -> Option<Sps> {
-        let bits = &mut Bits::new(slice.body);
+    /// Fills in what a picture's first slice tells, as far as its parameter sets are known.
+    fn read_slice(&mut self, slice: &Nal, messages: &Messages, unit: &mut Unit) -> Option<()> {
+        let body = nal::unescape(&slice.body[..slice.body.len().min(SLICE_PREFIX)]);
+        let bits = &mut Bits::new(&body);
         let is_random_access = slice.kind >= FIRST_BLA;
         bits.skip(1 + u32::from(is_random_access))?;
-        let id = self.sequence_of_pps.get(&bits.ue()?)?;
-        self.sequences.get(id).copied()
+        let pps = self.pictures.get(&bits.ue()?)?;
+        let sps = self.sequences.get(&pps.sequence)?;
+        unit.window = sps.window;
+        self.color.update(sps.color, messages);
+
+        bits.skip(pps.extra_bits)?;
+        let _slice_type = bits.ue()?;
+        unit.hidden = pps.has_output_flag && !bits.flag()?;
+        bits.skip(if sps.separate_planes { 2 } else { 0 })?;
+        let width = sps.order_count_bits?;
+        let count = match slice.kind {
+            FIRST_IDR..=LAST_IDR => 0,
+            _ => order::nearest(self.last_count, bits.read(width)?, width),
+        };
+        let is_leading = RADL.contains(&slice.kind) || RASL.contains(&slice.kind);
+        if slice.temporal_layer == 0 && !is_leading && !slice.is_non_reference() {
+            self.last_count = count;
+        }
+        unit.order_count = Some(count);
+        Some(())
     }
 
     fn role(&mut self, kind: u8, recovery: Option<u32>) -> Role {
@@ -147,14 +197,11 @@ impl Syntax for H265 {
                 }
                 ..=CRA if result.role == Role::Empty => {
                     result.role = self.role(unit.kind, messages.recovery_point);
-                    if let Some(sps) = self.sequence_of(&unit) {
-                        result.window = sps.window;
-                        self.color.update(sps.color, &messages);
-                    }
+                    result.has_recovery_message = messages.recovery_point.is_some();
+                    self.read_slice(&unit, &messages, &mut result);
                     // Such a picture may still serve a higher temporal layer.
-                    result.disposable = unit.kind <= LAST_NON_REFERENCE
-                        && unit.kind % 2 == 0
-                        && unit.temporal_layer >= self.top_layer;
+                    result.disposable =
+                        unit.is_non_reference() && unit.temporal_layer >= self.top_layer;
                 }
                 _ => {}
             }

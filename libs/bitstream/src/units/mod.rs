@@ -9,6 +9,7 @@ mod h264;
 mod h265;
 mod jpeg;
 mod mpeg;
+mod order;
 mod parameter_sets;
 mod sps;
 mod vpx;
@@ -183,6 +184,12 @@ pub struct Unit {
     /// No other picture refers to this one.
     pub disposable: bool,
     pub order: Order,
+    /// Between two closed starts, pictures are shown in the order of these. An H.264 stream may also
+    /// begin its counts anew elsewhere, so that they repeat. Codecs that do not reorder have none, nor
+    /// do MPEG-4's placeholders for pictures that are not coded.
+    pub order_count: Option<i64>,
+    /// A message says that decoding can start here. Other intra pictures may be referred across.
+    pub has_recovery_message: bool,
     pub slots: SlotUse,
     /// What a decoder must know before `data`.
     pub headers_before: Headers,

@@ -2,6 +2,7 @@
 
 use memchr::memmem;
 
+use super::order::MpegCounter;
 use super::{Headers, Malformed, Order, Part, Role, Syntax, Unit};
 use crate::bits::Bits;
 use crate::color::Description;
@@ -33,6 +34,7 @@ pub struct Mpeg2 {
     leading: bool,
     /// The role that a field passes on to its other half.
     lone_field: Option<Role>,
+    counter: MpegCounter,
     color: Description,
 }
 
@@ -115,6 +117,9 @@ impl Syntax for Mpeg2 {
             }
             None => (self.role(coding_type, closed, broken), Part::Frame),
         };
+        if unit.part != Part::SecondField {
+            unit.order_count = Some(self.counter.count(coding_type == 3));
+        }
         Ok(unit)
     }
 
@@ -138,6 +143,7 @@ pub struct Mpeg4 {
     configuration: Headers,
     order: Order,
     leading: bool,
+    counter: MpegCounter,
     color: Description,
 }
 
@@ -145,6 +151,8 @@ impl Mpeg4 {
     const GROUP: u8 = 0xb3;
     const VISUAL_OBJECT: u8 = 0xb5;
     const PLANE: u8 = 0xb6;
+    /// A plane that says only that it is not coded is no longer than this, and any other is.
+    const UNCODED_BYTES: usize = 3;
 }
 
 impl Syntax for Mpeg4 {
@@ -175,6 +183,8 @@ impl Syntax for Mpeg4 {
                     _ => Role::Trailing,
                 };
                 self.leading = unit.role != Role::Trailing;
+                let is_coded = body.len() > Self::UNCODED_BYTES;
+                unit.order_count = is_coded.then(|| self.counter.count(unit.disposable));
                 break;
             }
         }

@@ -5,16 +5,18 @@
 
 use gst_video::VideoChromaSite;
 
+use super::order::Scheme;
 use super::{Order, Window};
 use crate::bits::Bits;
 use crate::color::Description;
 
-#[derive(Clone, Copy, Default)]
+#[derive(Default)]
 pub struct H264 {
     pub separate_planes: bool,
     pub frame_num_bits: u32,
     pub frames_only: bool,
     pub order: Order,
+    pub counting: Scheme,
     pub window: Option<Window>,
     pub color: Description,
 }
@@ -22,6 +24,8 @@ pub struct H264 {
 #[derive(Clone, Copy, Default)]
 pub struct H265 {
     pub top_temporal_layer: u32,
+    pub separate_planes: bool,
+    pub order_count_bits: Option<u32>,
     pub window: Option<Window>,
     pub color: Description,
 }
@@ -43,15 +47,7 @@ impl H264 {
             }
         }
         sps.frame_num_bits = bits.ue_up_to(12)? + 4;
-        let order_count_type = bits.ue_up_to(2)?;
-        if order_count_type == 0 {
-            bits.ue()?;
-        } else if order_count_type == 1 {
-            bits.flag()?;
-            bits.skip_codes(2)?;
-            let cycle = bits.ue_up_to(255)?;
-            bits.skip_codes(cycle)?;
-        }
+        sps.counting = Scheme::read(bits)?;
         let _references = bits.ue()?;
         let _gaps_allowed = bits.flag()?;
         let (columns, rows) = (bits.ue_up_to(0xffff)? + 1, bits.ue_up_to(0xffff)? + 1);
@@ -60,7 +56,7 @@ impl H264 {
         let fields = if sps.frames_only { 1 } else { 2 };
         let reorder_depth = sps.read_rest(bits, chroma_format, (16 * columns, 16 * rows * fields));
         sps.order = match reorder_depth {
-            _ if order_count_type == 2 => Order::Coded,
+            _ if matches!(sps.counting, Scheme::CodedOrder) => Order::Coded,
             Some(0) => Order::Coded,
             Some(_) => Order::Stated,
             None => Order::Unstated,
@@ -105,11 +101,11 @@ impl H265 {
 
     fn read_rest(&mut self, bits: &mut Bits) -> Option<()> {
         let chroma_format = bits.ue_up_to(3)?;
-        bits.skip((chroma_format == 3).into())?;
+        self.separate_planes = chroma_format == 3 && bits.flag()?;
         let size = (bits.ue()?, bits.ue()?);
         self.window = read_window(bits, size, subsampling(chroma_format))?;
         let _depths = (bits.ue()?, bits.ue()?);
-        let order_count_bits = bits.ue_up_to(12)? + 4;
+        let order_count_bits = *self.order_count_bits.insert(bits.ue_up_to(12)? + 4);
         let has_limits_for_each_layer = bits.flag()?;
         bits.skip_codes(3 + 3 * u32::from(has_limits_for_each_layer) * self.top_temporal_layer)?;
         // The sizes of the coding and transform blocks.
