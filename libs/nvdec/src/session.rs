@@ -144,6 +144,9 @@ pub trait Gpu: Send + Sync {
     /// Fails, with the reason, if it cannot decode such a stream.
     fn check(&self, requirements: &Requirements) -> Result<()>;
 
+    /// Those that decode H.264, which every GPU does.
+    fn engines(&self) -> Result<usize>;
+
     fn budget(&self) -> Result<Arc<Budget>>;
 
     /// A `live` stream's sessions hold back no frame that they need not.

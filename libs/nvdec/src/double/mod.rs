@@ -49,6 +49,10 @@ impl Gpu for Double {
         Ok(())
     }
 
+    fn engines(&self) -> Result<usize> {
+        Ok(1)
+    }
+
     fn budget(&self) -> Result<Arc<Budget>> {
         Ok(Arc::default())
     }

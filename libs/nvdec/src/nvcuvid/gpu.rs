@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
+use gst_hw_bitstream::units::Codec;
 use gst_hw_device::error::{Error, Result};
 use gst_hw_device::memory::{Rect, Stats};
 use gst_hw_device::transfer::{Frame, SurfaceCopier};
@@ -18,7 +19,7 @@ use super::support::Abilities;
 use super::surfaces::Surface;
 use crate::CAT;
 use crate::budget::{Budget, Capacity};
-use crate::requirements::Requirements;
+use crate::requirements::{Chroma, Requirements};
 use crate::scheduler::FREE_FRAMES;
 use crate::session::{Gpu, Session, SessionFactory};
 
@@ -80,6 +81,17 @@ impl Nvdec {
 impl Gpu for Nvdec {
     fn check(&self, requirements: &Requirements) -> Result<()> {
         self.open()?.support(requirements).map(drop)
+    }
+
+    fn engines(&self) -> Result<usize> {
+        let ordinary = Requirements {
+            codec: Codec::H264,
+            chroma: Chroma::Yuv420,
+            depth: 8,
+            rgb: false,
+            size: None,
+        };
+        Ok(self.open()?.support(&ordinary)?.engines)
     }
 
     fn budget(&self) -> Result<Arc<Budget>> {

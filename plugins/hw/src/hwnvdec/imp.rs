@@ -212,6 +212,10 @@ impl ObjectImpl for HwNvDec {
     }
 
     fn property(&self, _id: usize, pspec: &glib::ParamSpec) -> glib::Value {
+        if pspec.name() == "engines" {
+            let engines = self.connection().and_then(|found| found.gpu.engines());
+            return (engines.unwrap_or(0) as u32).to_value();
+        }
         let setting = self.settings.lock().get(pspec.name());
         setting.unwrap_or_else(|| self.statistics().to_value())
     }

@@ -63,6 +63,11 @@ impl Settings {
                 .blurb("The pictures to drop before they are decoded")
                 .mutable_playing()
                 .build(),
+            glib::ParamSpecUInt::builder("engines")
+                .nick("Engines")
+                .blurb("The decoder engines that the GPU has, or 0 if none can be used")
+                .read_only()
+                .build(),
             Stats::property(),
         ]
     }
@@ -78,7 +83,7 @@ impl Settings {
         }
     }
 
-    /// Gives nothing for `stats`, which is no setting.
+    /// Gives nothing for `stats` and `engines`, which are no settings.
     pub fn get(&self, name: &str) -> Option<glib::Value> {
         Some(match name {
             "device" => self.device.to_value(),
