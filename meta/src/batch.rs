@@ -2,6 +2,8 @@
 //!
 //! `cltensor` attaches it. It is the custom meta [`NAME`], whose `data` field is a `GBytes` that
 //! holds a [`Slot`] for each filled slot, in order and in the machine's byte order.
+//!
+//! An application can also [`aim`] a frame at certain slots.
 
 use bytemuck::{Pod, Zeroable};
 use gst::ClockTime;
@@ -9,6 +11,9 @@ use gst::ClockTime;
 /// The name under which the meta is registered.
 pub const NAME: &str = "GstHwBatchMeta";
 const FIELD: &str = "data";
+/// The name of the meta that [`aim`] attaches. Its `slots` field is a `GstValueArray` of `guint`.
+pub const AIM_NAME: &str = "GstHwBatchAimMeta";
+const AIM_FIELD: &str = "slots";
 
 /// Takes a point `(x, y)` to `(a*x + b*y + c, d*x + e*y + f)`. A pixel's corners are whole numbers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Pod, Zeroable)]
@@ -48,6 +53,8 @@ impl From<Option<ClockTime>> for Time {
 #[derive(Clone, Copy, Debug, PartialEq, Pod, Zeroable)]
 #[repr(C)]
 pub struct Slot {
+    /// Its place in the batch.
+    pub index: u64,
     /// The number in the name of the sink pad that it came through.
     pub pad: u64,
     /// The offset of its buffer.
@@ -80,7 +87,23 @@ pub fn slots(buffer: &gst::BufferRef) -> Option<Vec<Slot>> {
         .collect()
 }
 
-/// Registers the meta, unless another copy of this crate in the process has.
+/// Has a frame drawn into each of these slots, in place of the next one. Decoders carry this over
+/// from a compressed buffer.
+pub fn aim(buffer: &mut gst::BufferRef, slots: &[u32]) {
+    let mut meta = crate::custom::add(buffer, AIM_NAME);
+    let slots = gst::Array::new(slots.iter().copied());
+    meta.mut_structure().set(AIM_FIELD, slots);
+}
+
+/// The slots that a frame is aimed at. A meta of the wrong type counts as none.
+pub fn aim_of(buffer: &gst::BufferRef) -> Option<Vec<u32>> {
+    let meta = crate::custom::find(buffer, AIM_NAME)?;
+    let slots = meta.structure().get::<gst::ArrayRef>(AIM_FIELD).ok()?;
+    slots.iter().map(|slot| slot.get().ok()).collect()
+}
+
+/// Registers the metas, unless another copy of this crate in the process has.
 pub fn register() {
+    crate::custom::register(AIM_NAME);
     crate::custom::register(NAME);
 }

@@ -7,6 +7,7 @@ use super::*;
 
 pub fn add(suite: &mut Suite) {
     suite.on_each(Api::OpenCl, one_stream_gives_its_frames_in_order);
+    suite.on_each(Api::OpenCl, frames_go_to_the_slots_that_they_are_aimed_at);
     suite.on_each(Api::OpenCl, a_stream_that_stalls_holds_up_no_other);
     suite.on_each(Api::OpenCl, a_stream_that_fails_holds_up_no_other);
     suite.on_each(Api::OpenCl, streams_take_turns_when_downstream_is_slow);
@@ -40,6 +41,33 @@ fn one_stream_gives_its_frames_in_order(device: &TestDevice) {
         assert_eq!(span, [seconds.start, seconds.end - seconds.start]);
     }
     assert!(batching.next().is_none());
+}
+
+fn frames_go_to_the_slots_that_they_are_aimed_at(device: &TestDevice) {
+    let batching = Batching::new(device, "batch-size=4", "ANY");
+    let feed = batching.feed();
+    let push = |number: u8, slots: &[u32]| {
+        let grey = Codes::new(VideoFormat::Rgbx, (16, 8), |_, _| [number.into(); 3]);
+        let mut buffer = grey.0.to_buffer();
+        batch::aim(buffer.make_mut(), slots);
+        feed.push_buffer(buffer, &grey.caps(""))
+    };
+    for (number, slots) in [(1, &[1, 3][..]), (2, &[2]), (3, &[0])] {
+        push(number, slots).unwrap();
+    }
+    assert_eq!(batching.next().unwrap().greys(), [3, 1, 2, 1]);
+
+    // A frame with no aim follows the last slot, and one whose slot is taken starts a new batch.
+    push(4, &[1]).unwrap();
+    feed.push_grey(5, 16).unwrap();
+    push(6, &[2]).unwrap();
+    let batch = batching.next().unwrap();
+    assert_eq!(batch.greys(), [0, 4, 5, 0]);
+    assert!(batch.slots.iter().map(|slot| slot.index).eq([1, 2]));
+
+    assert!(push(7, &[4]).is_err());
+    let error = "sink_0: a frame is aimed at slot 4, but batch-size is 4";
+    assert_eq!(batching.errors(), [error]);
 }
 
 fn a_stream_that_stalls_holds_up_no_other(device: &TestDevice) {

@@ -1,6 +1,7 @@
 //! The open batch, which the streams fill in turn, and the closed ones that wait for downstream.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -22,9 +23,27 @@ const MAX_CLOSED: usize = 2;
 pub struct Batch {
     pub shape: Shape,
     pub memory: Frame,
-    /// Those that are filled.
-    pub slots: Vec<Slot>,
+    /// Those that are filled, by their place.
+    pub slots: BTreeMap<usize, Slot>,
     deadline: Option<Instant>,
+}
+
+impl Batch {
+    /// The slots that `entry` would fill, unless it must go into another batch.
+    fn places_for(&self, entry: &Entry) -> Option<Vec<usize>> {
+        let next = self.slots.last_key_value().map_or(0, |(last, _)| last + 1);
+        let places = entry.aim.clone().unwrap_or(vec![next]);
+        let is_free = |place: &usize| *place < self.shape.slots && !self.slots.contains_key(place);
+        (self.shape == entry.shape && places.iter().all(is_free)).then_some(places)
+    }
+
+    /// Each run of slots that are not filled.
+    pub fn gaps(&self) -> impl Iterator<Item = Range<usize>> {
+        let starts = [0].into_iter().chain(self.slots.keys().map(|at| at + 1));
+        let ends = self.slots.keys().copied().chain([self.shape.slots]);
+        let runs = starts.zip(ends).map(|(start, end)| start..end);
+        runs.filter(|run| !run.is_empty())
+    }
 }
 
 pub enum Item {
@@ -37,6 +56,8 @@ pub struct Entry<'a> {
     pub device: &'a Arc<Device>,
     pub shape: Shape,
     pub slot: Slot,
+    /// The slots that it asks for, all within the shape.
+    pub aim: Option<Vec<usize>>,
     /// How long a batch that it opens may wait for more.
     pub timeout: Option<Duration>,
 }
@@ -71,13 +92,13 @@ impl Batcher {
         }
     }
 
-    /// Waits for the turn of `pad`, and has `draw` fill the next slot. A failure here is the
+    /// Waits for the turn of `pad`, and has `draw` fill the entry's slots. A failure here is the
     /// device's, and ends every stream.
     pub fn add(
         &self,
         pad: &gst::Pad,
         entry: Entry,
-        draw: impl FnOnce(&mut Engine, &Target) -> Result<()>,
+        draw: impl FnMut(&mut Engine, &Target) -> Result<()>,
     ) -> Flow {
         self.try_add(pad, entry, draw).unwrap_or_else(|error| {
             self.outlet.fail(error);
@@ -90,18 +111,14 @@ impl Batcher {
         &self,
         pad: &gst::Pad,
         entry: Entry,
-        draw: impl FnOnce(&mut Engine, &Target) -> Result<()>,
+        mut draw: impl FnMut(&mut Engine, &Target) -> Result<()>,
     ) -> Result<Flow> {
         let mut guard = self.state.lock();
         if let Err(refusal) = self.wait_for_turn(&mut guard, pad) {
             return Ok(Err(refusal));
         }
         let state = &mut *guard;
-        if state
-            .open
-            .as_ref()
-            .is_some_and(|open| open.shape != entry.shape)
-        {
+        if (state.open.as_ref()).is_some_and(|open| open.places_for(&entry).is_none()) {
             self.close(state);
         }
         let open = match &mut state.open {
@@ -110,16 +127,23 @@ impl Batcher {
                 shape: entry.shape,
                 memory: (state.engine)
                     .allocate_bytes(Residence::Device(entry.device.clone()), entry.shape.bytes())?,
-                slots: Vec::new(),
+                slots: BTreeMap::new(),
                 deadline: None,
             })),
         };
-        let (block, tensor) = (open.memory.block(), &entry.shape.slot);
-        draw(
-            &mut state.engine,
-            &Target::tensor(block, open.slots.len() * tensor.bytes(), tensor)?,
-        )?;
-        open.slots.push(entry.slot);
+        for place in open.places_for(&entry).expect("an empty batch has room") {
+            let (block, tensor) = (open.memory.block(), &entry.shape.slot);
+            let target = Target::tensor(block, place * tensor.bytes(), tensor)?;
+            draw(&mut state.engine, &target)?;
+            let index = place as u64;
+            open.slots.insert(
+                place,
+                Slot {
+                    index,
+                    ..entry.slot
+                },
+            );
+        }
 
         if open.slots.len() == open.shape.slots {
             self.close(state);

@@ -96,21 +96,15 @@ impl Sender {
         Ok(device)
     }
 
-    fn push(
-        &mut self,
-        Batch {
-            shape,
-            memory,
-            slots,
-            ..
-        }: Batch,
-    ) -> Result<Flow> {
+    fn push(&mut self, batch: Batch) -> Result<Flow> {
+        let (shape, gaps) = (batch.shape, Vec::from_iter(batch.gaps()));
+        let (memory, slots) = (batch.memory, Vec::from_iter(batch.slots.into_values()));
         let made_on = memory
             .device()
             .expect("batches are made on a device")
             .clone();
-        let unused = slots.len() * shape.slot.bytes()..shape.bytes();
-        if !unused.is_empty() {
+        for gap in gaps {
+            let unused = gap.start * shape.slot.bytes()..gap.end * shape.slot.bytes();
             gst_hw_render::clear(&mut self.engine, &made_on, memory.block(), unused)?;
         }
         let device = self.negotiate(shape, &made_on)?;

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use gst::prelude::*;
 use gst_hw_color::{Coding, Primaries, Space, Transfer};
-use gst_hw_device::error::Result;
+use gst_hw_device::error::{Error, Result};
 use gst_hw_device::memory::Access;
 use gst_hw_device::transfer::{Engine, MemoryKind, caps};
-use gst_hw_meta::batch::Slot;
+use gst_hw_meta::batch::{self, Slot};
 use gst_hw_meta::hdr::{HdrMeta, Levels};
 use gst_hw_render::{Job, Renderer};
 use gst_video::VideoInfo;
@@ -102,6 +102,7 @@ impl Stream {
             .lock()
             .get_or_insert(orientation.axes(size));
         let shape = Shape::new(settings, first_size)?;
+        let aim = aim(buffer, &shape)?;
         let pixel_shape = picture::ratio(picture.pixel_shape);
         let placement = Placement::new(
             settings.fit,
@@ -122,14 +123,14 @@ impl Stream {
         // All that can take long is done before this stream's turn, so that it holds up no other.
         let frame = renderer.get_ready(engine, frame, &job, &shape.slot)?;
         frame.block().wait(Access::Read)?;
-        // A frame then has the same pixels however it was reached.
-        renderer.forget_scene();
 
         let is_live = *self.is_live.get_or_insert_with(|| is_live(pad));
         let entry = Entry {
             device: &renderer.device().clone(),
             shape,
+            aim,
             slot: Slot {
+                index: 0,
                 pad: number.into(),
                 offset: buffer.offset(),
                 pts: buffer.pts().into(),
@@ -143,9 +144,27 @@ impl Stream {
             timeout: (is_live || !is_alone).then(|| Duration::from_nanos(settings.timeout)),
         };
         // Giving up upstream's own memory waits for the kernel, so the last reference stays here.
-        let draw =
-            |engine: &mut Engine, target: &_| renderer.render(engine, frame.clone(), &job, target);
+        let draw = |engine: &mut Engine, target: &_| {
+            // A frame then has the same pixels however it was reached.
+            renderer.forget_scene();
+            renderer.render(engine, frame.clone(), &job, target)
+        };
         Ok(running.batcher.add(pad, entry, draw))
+    }
+}
+
+/// The slots that the application has chosen for a frame, if any.
+fn aim(buffer: &gst::BufferRef, shape: &Shape) -> Result<Option<Vec<usize>>> {
+    let Some(slots) = batch::aim_of(buffer) else {
+        return Ok(None);
+    };
+    let slots = Vec::from_iter(slots.into_iter().map(|slot| slot as usize));
+    match slots.iter().find(|&&slot| slot >= shape.slots) {
+        None => Ok(Some(slots)),
+        Some(slot) => Err(Error::BadFrame(format!(
+            "a frame is aimed at slot {slot}, but batch-size is {}",
+            shape.slots
+        ))),
     }
 }
 
