@@ -97,7 +97,7 @@ fn a_stream_that_fails_holds_up_no_other(device: &TestDevice) {
     );
     let errors = batching.errors();
     assert!(
-        matches!(&errors[..], [one] if one.starts_with("sink_1: the buffer has 5 bytes")),
+        matches!(&errors[..], [one] if one.starts_with("sink_1: the frame reaches outside")),
         "{errors:?}"
     );
     good.push_grey(2, 16).unwrap();
