@@ -278,16 +278,29 @@ fn overlap(device: &TestDevice, chain: &str) -> [Vec<Picture>; 2] {
 
 fn a_shared_frame_refuses_write_access(device: &TestDevice) {
     let app = App::new(device);
-    let mut upload = harness_in(&app.gst_context(), "hwupload", numbered(0).caps());
-    let buffer = upload.push_and_pull(numbered(0).to_buffer()).unwrap();
-    let _other_branch = buffer.copy();
-    // SAFETY: the queue is of the frame's context.
-    let begun = unsafe {
-        DeviceMemory::of(&buffer)
-            .unwrap()
-            .begin_access(app.queue, Access::Write)
+    let (context, caps) = (app.gst_context(), numbered(0).caps());
+    let is_refused = |buffer: &gst::Buffer| {
+        let memory = DeviceMemory::of(buffer).unwrap();
+        // SAFETY: the queue is of the frame's context.
+        unsafe {
+            let begun = memory.begin_access(app.queue, Access::Write);
+            begun.and_then(|()| memory.end_access(app.queue, Access::Write))
+        }
+        .is_err()
     };
-    assert!(begun.is_err());
+    let mut upload = harness_in(&context, "hwupload", caps.clone());
+    let buffer = upload.push_and_pull(numbered(0).to_buffer()).unwrap();
+    let second_reference = buffer.clone();
+    assert!(is_refused(&buffer));
+
+    let caps = caps_in(caps, app.api.caps_feature());
+    let map = format!("hwmap mode=write derive-device={}", app.api.name());
+    let mut map = harness_in(&context, &map, caps);
+    let buffer = map.push_and_pull(second_reference).unwrap();
+    let _as_a_binding_holds = buffer.clone();
+    assert!(!is_refused(&buffer));
+    let _other_branch = buffer.copy();
+    assert!(is_refused(&buffer));
 }
 
 fn a_frame_whose_work_failed_cannot_be_read(device: &TestDevice) {

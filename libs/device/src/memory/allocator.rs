@@ -25,6 +25,30 @@ pub fn register() {
     LazyLock::force(&ALLOCATOR);
 }
 
+/// Marks memory that `hwmap mode=write` has made for downstream to write.
+const FOR_WRITING: u32 = gst::ffi::GST_MEMORY_FLAG_LAST;
+
+pub fn grant_writing(memory: &mut gst::Memory) {
+    // SAFETY: the flags are a plain field, and nobody else has the memory yet.
+    unsafe { (*memory.as_mut_ptr()).mini_object.flags |= FOR_WRITING };
+}
+
+/// GStreamer counts a buffer with two references as shared, but language bindings always hold a
+/// second. So memory that was made for writing need only be in no other buffer.
+pub(super) fn may_write(memory: &gst::Memory) -> bool {
+    // SAFETY: the memory is alive, and only a lock that was taken is given back.
+    let is_granted = || unsafe {
+        let (object, write) = (memory.as_mut_ptr().cast(), gst::ffi::GST_LOCK_FLAG_WRITE);
+        let is_locked = (*memory.as_ptr()).mini_object.flags & FOR_WRITING != 0
+            && gst::ffi::gst_mini_object_lock(object, write) != 0;
+        if is_locked {
+            gst::ffi::gst_mini_object_unlock(object, write);
+        }
+        is_locked
+    };
+    !memory.flags().contains(gst::MemoryFlags::READONLY) && (memory.is_writable() || is_granted())
+}
+
 /// One way of showing a block.
 #[derive(Clone)]
 pub struct View {

@@ -15,6 +15,7 @@ mod work;
 use std::sync::LazyLock;
 
 pub use allocation::Allocation;
+pub(crate) use allocator::grant_writing;
 pub use allocator::{View, register};
 pub use block::Block;
 pub use buffer_pool::PinnedBufferPool;

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use glib::subclass::Signal;
 use gst::prelude::*;
+use gst_hw_meta::context::EXTERNAL_CONTEXT;
 
+use super::allocator::may_write;
 use super::{Access, Allocation, Block, CAT, View};
 use crate::device::{
     Api, Buffer, Device, EventHandle, Fence, MemoryHandle, QueueHandle, lasting_context,
@@ -53,6 +55,11 @@ pub fn all() -> Vec<Signal> {
         }),
         getter("wrap", &lent, wrap),
         getter("lasting-devices", &[], |_| Ok(lasting_context())),
+        getter(
+            "external-context",
+            &[gst::Structure::static_type()],
+            external_context,
+        ),
     ]
 }
 
@@ -137,17 +144,13 @@ impl Target {
         let target = Self::new(arguments)?;
         let access = match argument(arguments, 2)? {
             false => Access::Read,
-            true if target.is_writable() => Access::Write,
+            true if may_write(&target.memory) => Access::Write,
             true => {
                 let message = "the frame is shared; write to a deep copy, or use hwmap mode=write";
                 return Err(Error::BadFrame(message.into()));
             }
         };
         Ok((target, argument(arguments, 1)?, access))
-    }
-
-    fn is_writable(&self) -> bool {
-        self.memory.is_writable() && !self.memory.flags().contains(gst::MemoryFlags::READONLY)
     }
 
     fn describe(&self) -> Result<gst::Structure> {
@@ -176,6 +179,16 @@ impl Target {
             _ => fence.wait().map(|()| 0),
         }
     }
+}
+
+/// Language bindings get only a copy of a context's structure, so they cannot fill it in.
+fn external_context(arguments: &[glib::Value]) -> Result<gst::Context> {
+    let mut context = gst::Context::new(EXTERNAL_CONTEXT, true);
+    let fields = context.make_mut().structure_mut();
+    for (name, value) in argument::<gst::Structure>(arguments, 0)?.iter() {
+        fields.set_value(name, value.clone());
+    }
+    Ok(context)
 }
 
 fn wrap(arguments: &[glib::Value]) -> Result<gst::Memory> {

@@ -10,7 +10,7 @@ use super::engine::place;
 use super::{Engine, Frame, MemoryKind, caps};
 use crate::device::{Binding, Device, Fence};
 use crate::error::{Error, Result};
-use crate::memory::{Block, Layout, Residence, View};
+use crate::memory::{Block, Layout, Residence, View, grant_writing};
 
 /// What downstream takes.
 pub struct Output {
@@ -242,8 +242,12 @@ impl Engine {
         } else {
             output.info.size()
         };
+        let mut memory = view.into_memory(0..size, frame.source.as_deref(), frame.exclusive);
+        if policy.write {
+            grant_writing(&mut memory);
+        }
         let writable = buffer.make_mut();
-        writable.append_memory(view.into_memory(0..size, frame.source.as_deref(), frame.exclusive));
+        writable.append_memory(memory);
         frame.layout.add_meta(writable)?;
         if frame.crop != frame.layout.whole() {
             let crop = frame.crop;
