@@ -181,6 +181,8 @@ pub struct Unit {
     pub hidden: bool,
     /// The part of the coded picture that is shown, if the headers crop it.
     pub window: Option<Window>,
+    /// The width and height of a VP8 or VP9 keyframe, which a container need not state.
+    pub size: Option<(u32, u32)>,
     /// No other picture refers to this one.
     pub disposable: bool,
     pub order: Order,

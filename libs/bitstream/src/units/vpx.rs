@@ -9,15 +9,19 @@ pub struct Vp8;
 impl Syntax for Vp8 {
     fn read(&mut self, data: &[u8]) -> Result<Unit, Malformed> {
         const SHOW_FRAME: u8 = 0x10;
-        let role = match data {
-            [] => Role::Empty,
-            [tag, _, _, ..] if tag & 1 == 1 => Role::Trailing,
-            [_, _, _, 0x9d, 0x01, 0x2a, _, _, _, _, ..] => Role::ClosedGop,
+        let side = |bytes| u32::from(u16::from_le_bytes(bytes) & 0x3fff);
+        let (role, size) = match *data {
+            [] => (Role::Empty, None),
+            [tag, _, _, ..] if tag & 1 == 1 => (Role::Trailing, None),
+            [_, _, _, 0x9d, 0x01, 0x2a, a, b, c, d, ..] => {
+                (Role::ClosedGop, Some((side([a, b]), side([c, d]))))
+            }
             _ => return Err(Malformed("the frame header is damaged")),
         };
         Ok(Unit {
             data: data.to_vec(),
             role,
+            size,
             hidden: data.first().is_some_and(|tag| tag & SHOW_FRAME == 0),
             ..Unit::default()
         })
@@ -31,8 +35,8 @@ pub struct Vp9 {
 
 enum Frame {
     Coded {
-        /// Only a keyframe has it.
-        color: Option<Description>,
+        /// A keyframe's colours and size.
+        key: Option<(Description, (u32, u32))>,
         is_shown: bool,
         /// The mask of the slots that it is stored in.
         stores: u8,
@@ -53,12 +57,12 @@ impl Syntax for Vp9 {
             let mut role = Role::Trailing;
             match read_header(frame).ok_or(Malformed("the frame header is damaged"))? {
                 Frame::Coded {
-                    color,
+                    key,
                     is_shown,
                     stores,
                 } => {
-                    if let Some(color) = color {
-                        (self.color, role) = (color, Role::ClosedGop);
+                    if let Some((color, size)) = key {
+                        (self.color, role, unit.size) = (color, Role::ClosedGop, Some(size));
                     }
                     if !unit.data.is_empty() {
                         unit.picture_starts.push(unit.data.len());
@@ -115,7 +119,7 @@ fn read_header(frame: &[u8]) -> Option<Frame> {
         return Some(Frame::Repeat { slot });
     }
     let (is_predicted, is_shown, is_resilient) = (bits.flag()?, bits.flag()?, bits.flag()?);
-    let (color, stores) = if is_predicted {
+    let (key, stores) = if is_predicted {
         let is_intra_only = !is_shown && bits.flag()?;
         bits.skip(if is_resilient { 0 } else { 2 })?;
         if is_intra_only {
@@ -127,10 +131,12 @@ fn read_header(frame: &[u8]) -> Option<Frame> {
         (None, bits.read(8)? as u8)
     } else {
         bits.read(24).filter(|&code| code == SYNC_CODE)?;
-        (Some(read_color_config(bits, profile)?), 0xff)
+        let color = read_color_config(bits, profile)?;
+        let size = (bits.read(16)? + 1, bits.read(16)? + 1);
+        (Some((color, size)), 0xff)
     };
     Some(Frame::Coded {
-        color,
+        key,
         is_shown,
         stores,
     })
