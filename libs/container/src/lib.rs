@@ -140,6 +140,28 @@ pub struct Patch {
     pub bytes: Vec<u8>,
 }
 
+impl Headers {
+    /// The parts of the patches that lie in `size` bytes from `start`, each with its place in those.
+    pub fn patches_in(&self, start: u64, size: usize) -> impl Iterator<Item = (usize, &[u8])> {
+        let is_before = |patch: &Patch| patch.offset + patch.bytes.len() as u64 <= start;
+        let later = &self.patches[self.patches.partition_point(is_before)..];
+        later.iter().map_while(move |patch| {
+            let at = patch.offset.saturating_sub(start) as usize;
+            let room = size.checked_sub(at).filter(|&room| room > 0)?;
+            let bytes = &patch.bytes[start.saturating_sub(patch.offset) as usize..];
+            Some((at, &bytes[..bytes.len().min(room)]))
+        })
+    }
+
+    /// The track that a demuxer's stream ID names. That ends in `/NUMBER` or `/NUMBER:UID`.
+    pub fn track_of(&self, stream_id: &str) -> Option<&Track> {
+        let radix = if self.format.is_indexed() { 10 } else { 16 };
+        let number = stream_id.rsplit('/').next()?.split(':').next()?;
+        let id = u64::from_str_radix(number, radix).ok()?;
+        self.tracks.iter().find(|track| track.id == id)
+    }
+}
+
 pub trait File: Read + Seek {
     fn length(&mut self) -> std::io::Result<u64> {
         self.seek(SeekFrom::End(0))

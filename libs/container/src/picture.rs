@@ -2,6 +2,9 @@
 
 use gst_video::{VideoColorimetry, VideoOrientationMethod};
 
+/// libavcodec keeps rows aligned to at most this many pixels.
+const ALIGNMENT: u32 = 64;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Rectangle {
     pub x: u32,
@@ -36,6 +39,47 @@ impl Default for Picture {
 }
 
 impl Picture {
+    /// Puts right what a demuxer's caps say of the colours and the pixels' shape.
+    pub fn correct_caps(&self, caps: &mut gst::StructureRef) {
+        // `qtdemux` takes every range for limited, and reads no colours for AV1.
+        if let Some(colorimetry) = self.colorimetry {
+            caps.set("colorimetry", colorimetry.to_string());
+        }
+        if let Some((across, down)) = self.pixel_shape
+            && let Some(shape) = gst::Fraction::approximate_f64(across as f64 / down as f64)
+        {
+            caps.set("pixel-aspect-ratio", shape);
+        }
+    }
+
+    /// The part to show of a decoded frame of this size. `coded` is the size that its stream states,
+    /// after its own crop.
+    pub fn shown_part(&self, (width, height): (u32, u32), coded: Option<(u32, u32)>) -> Rectangle {
+        // libavcodec leaves on as much of a stream's left margin as keeps its rows aligned.
+        let x = match coded {
+            Some((coded, rows))
+                if rows == height && (coded..coded + ALIGNMENT).contains(&width) =>
+            {
+                width - coded
+            }
+            _ => 0,
+        };
+        let width = width - x;
+        // A container's crop may only repeat the stream's.
+        match self.crop.filter(|_| self.size == (width, height)) {
+            Some(crop) => Rectangle {
+                x: x + crop.x,
+                ..crop
+            },
+            None => Rectangle {
+                x,
+                y: 0,
+                width,
+                height,
+            },
+        }
+    }
+
     /// Ignores a crop that leaves all or nothing, or that reaches outside the frame.
     pub(crate) fn set_crop(&mut self, [x, y, width, height]: [f64; 4]) {
         let fits = |start: f64, length: f64, whole: u32| {

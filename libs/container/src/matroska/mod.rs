@@ -65,6 +65,24 @@ fn segment(file: &mut impl File) -> Option<Place> {
     Place::at(file, ebml.body.end)
 }
 
+/// `matroskademux` reports any other type or version through a stray pointer.
+fn has_known_type(file: &mut impl File) -> bool {
+    let fields = Place::at(file, 0).map(|ebml| Vec::from_iter(ebml.children(file)));
+    fields.unwrap_or_default().iter().all(|field| {
+        let bytes = file.bytes(field.body.clone()).unwrap_or_default();
+        match field.id {
+            DocType::ID => matches!(
+                bytes.split(|&byte| byte == 0).next(),
+                Some(b"matroska" | b"webm")
+            ),
+            DocTypeReadVersion::ID => field
+                .decode(file)
+                .is_some_and(|DocTypeReadVersion(version)| version <= 2),
+            _ => true,
+        }
+    })
+}
+
 /// The segment's elements ahead of its clusters, and those that they point to.
 fn sections(file: &mut impl File, segment: &Place) -> Vec<Place> {
     let children = segment.children(file);
@@ -97,6 +115,7 @@ pub(crate) fn read(file: &mut impl File) -> Result<Headers> {
     let Some(segment) = segment(file) else {
         return crate::ensure_whole(length, length + 1).map(|()| Headers::default());
     };
+    ensure!(has_known_type(file), "its Matroska header is damaged");
     if segment.body.end != OPEN {
         crate::ensure_whole(length, segment.body.end)?;
         ensure!(

@@ -4,6 +4,7 @@ mod atom;
 mod description;
 mod finish;
 mod metadata;
+mod samples;
 
 use anyhow::{Result, bail};
 use mp4_atom::{Elst, Mdhd, Mvhd, Stts, Tkhd, Tref};
@@ -13,6 +14,7 @@ use atom::{Atom, Name};
 
 pub use finish::{Placement, finish};
 pub use metadata::MOST_CHAPTERS;
+pub use samples::{Sample, samples};
 
 pub(crate) const FIRST_ATOMS: [&Name; 6] = [b"ftyp", b"moov", b"mdat", b"wide", b"free", b"skip"];
 const SAMPLE_TABLE: &[&Name] = &[b"mdia", b"minf", b"stbl"];

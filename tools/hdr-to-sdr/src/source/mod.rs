@@ -175,7 +175,13 @@ impl Source {
 
     fn watch(self: &Arc<Self>, pad: &gst::Pad) -> Stream {
         let id: String = pad.stream_id().unwrap_or_default().into();
-        let header = self.header(&id).cloned().unwrap_or_default();
+        let header = self
+            .job
+            .input
+            .headers
+            .track_of(&id)
+            .cloned()
+            .unwrap_or_default();
         let stated = header.clone();
         on_caps(pad, move |_, caps| repair::correct_caps(caps, &stated));
 
@@ -215,14 +221,6 @@ impl Source {
             header,
             tally,
         }
-    }
-
-    /// A stream ID ends in `/NUMBER` or `/NUMBER:UID`.
-    fn header(&self, id: &str) -> Option<&Track> {
-        let headers = &self.job.input.headers;
-        let radix = if headers.format.is_indexed() { 10 } else { 16 };
-        let id = u64::from_str_radix(id.rsplit('/').next()?.split(':').next()?, radix).ok()?;
-        headers.tracks.iter().find(|track| track.id == id)
     }
 
     fn note(&self, pad: &gst::Pad, event: &mut gst::Event) {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use gst::prelude::*;
-use gst_hw_container::{Format, Patch, SECOND, Time, Track};
+use gst_hw_container::{Format, SECOND, Time, Track};
 
 use crate::convert::Job;
 use crate::elements::{self, on_buffer, on_event};
@@ -15,18 +15,10 @@ const LIVE_START: Time = 30 * SECOND;
 pub fn patch(file: &gst::Pad, job: Arc<Job>) {
     let pulled = gst::PadProbeType::BUFFER | gst::PadProbeType::PULL;
     file.add_probe(pulled, move |_, info| {
-        let (patches, start) = (&job.input.headers.patches, info.offset);
+        let start = info.offset;
         let buffer = info.buffer_mut().expect("the probe is for buffers");
-        let first =
-            patches.partition_point(|patch| patch.offset + patch.bytes.len() as u64 <= start);
-        for Patch { offset, bytes } in &patches[first..] {
-            let (at, skipped) = (offset.saturating_sub(start), start.saturating_sub(*offset));
-            let Some(room @ 1..) = buffer.size().checked_sub(at as usize) else {
-                break;
-            };
-            let bytes = &bytes[skipped as usize..];
-            let written =
-                (buffer.make_mut()).copy_from_slice(at as usize, &bytes[..bytes.len().min(room)]);
+        for (at, bytes) in job.input.headers.patches_in(start, buffer.size()) {
+            let written = buffer.make_mut().copy_from_slice(at, bytes);
             written.expect("the bytes fit");
         }
         gst::PadProbeReturn::Ok
@@ -79,15 +71,7 @@ pub fn correct_caps(caps: &mut gst::StructureRef, header: &Track) {
         caps.set("channel-mask", gst::Bitmask::new(0));
     }
 
-    // `qtdemux` takes every range for limited, and reads no colours for AV1.
-    if let Some(colorimetry) = header.picture.colorimetry {
-        caps.set("colorimetry", colorimetry.to_string());
-    }
-    if let Some((across, down)) = header.picture.pixel_shape
-        && let Some(shape) = gst::Fraction::approximate_f64(across as f64 / down as f64)
-    {
-        caps.set("pixel-aspect-ratio", shape);
-    }
+    header.picture.correct_caps(caps);
     // The parser would prefer the container's size to the stream's, which has the crop.
     if matches!(caps.name().as_str(), "video/x-h264" | "video/x-h265") {
         caps.remove_fields(["width", "height"]);

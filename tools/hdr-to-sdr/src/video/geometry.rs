@@ -11,8 +11,6 @@ use crate::runner::check;
 pub const LARGEST_SIDE: u32 = gst_hw_meta::MAX_DIMENSION;
 /// H.264's macroblock, and the least that x264 encodes.
 pub const SMALLEST_SIDE: u32 = 16;
-/// libavcodec keeps rows aligned to at most this many pixels.
-const ALIGNMENT: u32 = 64;
 const DEVICE_FRAMES: &str = "video/x-raw(memory:HwCuda); video/x-raw(memory:HwOpenCL)";
 
 pub fn frame_size(caps: &gst::StructureRef) -> Option<(u32, u32)> {
@@ -77,34 +75,8 @@ fn coded_size(decoder: &gst::Element) -> Option<(u32, u32)> {
     frame_size(caps.structure(0).filter(|_| can_crop)?)
 }
 
-fn shown_part(
-    (width, height): (u32, u32),
-    coded: Option<(u32, u32)>,
-    picture: &Picture,
-) -> Rectangle {
-    // libavcodec leaves on as much of a stream's left margin as keeps its rows aligned.
-    let x = match coded {
-        Some((coded, rows)) if rows == height && (coded..coded + ALIGNMENT).contains(&width) => {
-            width - coded
-        }
-        _ => 0,
-    };
-    let mut shown = Rectangle {
-        x,
-        y: 0,
-        width: width - x,
-        height,
-    };
-    // A container's crop may only repeat the stream's.
-    if let Some(crop) = picture
-        .crop
-        .filter(|_| picture.size == (shown.width, height))
-    {
-        shown = Rectangle {
-            x: x + crop.x,
-            ..crop
-        };
-    }
+fn shown_part(size: (u32, u32), coded: Option<(u32, u32)>, picture: &Picture) -> Rectangle {
+    let mut shown = picture.shown_part(size, coded);
     // 4:2:0 has no odd sizes. Losing the last row or column keeps the rest sharp.
     for side in [&mut shown.width, &mut shown.height] {
         *side = (*side & !1).max(1);
