@@ -20,6 +20,9 @@ pub enum Error {
     /// A buffer or its caps do not describe a frame that we can read.
     #[error("{0}")]
     BadFrame(String),
+    /// Downstream's pool gives no buffer during a flush. That is a flow, not a failure.
+    #[error("the stream is flushing")]
+    Flushing,
     #[error("out of device memory in {call}: close other streams, or hold fewer frames")]
     OutOfMemory { call: &'static str },
     #[error("{call} failed: {cause}")]
@@ -59,7 +62,7 @@ impl From<Error> for gst::ErrorMessage {
             Error::OutOfMemory { .. } => {
                 gst::error_msg!(gst::ResourceError::NoSpaceLeft, ("{error}"))
             }
-            Error::Unfit(_) | Error::Driver { .. } => {
+            Error::Unfit(_) | Error::Flushing | Error::Driver { .. } => {
                 gst::error_msg!(gst::LibraryError::Failed, ("{error}"))
             }
         }

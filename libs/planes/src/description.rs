@@ -115,6 +115,11 @@ impl Description {
             visible,
         })
     }
+
+    /// Whether the rows of some plane run upwards.
+    pub fn is_bottom_up(&self) -> bool {
+        self.planes.iter().any(|rows| rows.stride < 0)
+    }
 }
 
 impl Rect {

@@ -1,7 +1,7 @@
 //! What a back end must provide. Everything above this layer is written against it.
 
 use std::any::Any;
-use std::os::fd::OwnedFd;
+use std::os::fd::{BorrowedFd, OwnedFd};
 use std::ptr::NonNull;
 use std::sync::Arc;
 
@@ -92,10 +92,10 @@ pub enum Import {
 
 /// Memory of each kind of [`Import`].
 #[derive(Debug)]
-pub enum ImportSource {
+pub enum ImportSource<'a> {
     Host(*mut u8),
     Exported(OwnedFd),
-    DmaBuf(OwnedFd),
+    DmaBuf(BorrowedFd<'a>),
 }
 
 /// Keeps memory alive, and frees it on drop.

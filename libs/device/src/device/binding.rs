@@ -114,7 +114,7 @@ impl Binding {
     pub fn require(&self, api: Api) -> Result<()> {
         let inventory = self.set.inventory();
         match &self.chosen {
-            _ if self.opened.lock().iter().any(|d| d.api() == api) => Ok(()),
+            _ if self.opened(api).is_some() => Ok(()),
             Some(family) => inventory.find(api, family.identity()).map(drop),
             None => inventory.list(api).map(drop),
         }
@@ -146,8 +146,8 @@ impl Binding {
                 return Ok(device);
             }
         }
-        if let Some(device) = self.opened.lock().iter().find(|d| d.api() == api) {
-            return Ok(device.clone());
+        if let Some(device) = self.opened(api) {
+            return Ok(device);
         }
         loop {
             let (device, reason) = self.choose(api)?;
@@ -155,6 +155,12 @@ impl Binding {
                 return Ok(device);
             }
         }
+    }
+
+    /// The device that the element already uses through `api`, if any.
+    pub fn opened(&self, api: Api) -> Option<Arc<Device>> {
+        let opened = self.opened.lock();
+        opened.iter().find(|device| device.api() == api).cloned()
     }
 
     /// The device on a context of upstream's CUDA library.

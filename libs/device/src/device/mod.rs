@@ -115,6 +115,11 @@ impl Device {
         value
     }
 
+    /// Whether its kernels can work in a DMA-BUF, by an import or through a map.
+    pub fn reaches_dma_bufs(&self) -> bool {
+        self.backend.imports(Import::DmaBuf) || self.backend.imports(Import::Host)
+    }
+
     /// Whether a handle of one device is valid on the other.
     pub fn shares_context(&self, other: &Device) -> bool {
         self.adapter.identity == other.adapter.identity

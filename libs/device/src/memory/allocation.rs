@@ -1,14 +1,13 @@
 //! A frame's bytes, and the handles by which each device reaches them.
 
 use std::alloc;
-use std::os::fd::OwnedFd;
 use std::ptr::NonNull;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
-use super::CAT;
 use super::descriptors::{ImportLifetime, import_lifetime};
+use super::{CAT, DmaBuf};
 use crate::device::{Buffer, Device, HostBytes, Import, ImportSource};
 use crate::error::{Error, Result};
 
@@ -33,8 +32,8 @@ enum Home {
     Host {
         bytes: HostBytes,
         pinned_for: Option<Arc<Device>>,
-        dma_buf: Option<OwnedFd>,
     },
+    DmaBuf(DmaBuf),
     Device {
         buffer: Arc<Buffer>,
         /// Where CPU maps see the bytes.
@@ -82,13 +81,12 @@ impl Allocation {
                 device.pin_frame(size)?,
                 size,
                 Some(device.clone()),
-                None,
             )),
         }
     }
 
     pub fn on_heap(size: usize) -> Result<Self> {
-        Ok(Self::of_host(Heap::allocate(size)?, size, None, None))
+        Ok(Self::of_host(Heap::allocate(size)?, size, None))
     }
 
     pub(crate) fn of_buffer(device: &Arc<Device>, buffer: Buffer, size: usize) -> Self {
@@ -100,25 +98,18 @@ impl Allocation {
         Self::new(home, size)
     }
 
-    /// Someone else's host memory, which may be the map of a DMA-BUF.
-    pub(crate) fn of_bytes(bytes: HostBytes, size: usize, dma_buf: Option<OwnedFd>) -> Self {
-        Self::of_host(bytes, size, None, dma_buf)
+    /// Someone else's host memory.
+    pub(crate) fn of_bytes(bytes: HostBytes, size: usize) -> Self {
+        Self::of_host(bytes, size, None)
     }
 
-    fn of_host(
-        bytes: HostBytes,
-        size: usize,
-        pinned_for: Option<Arc<Device>>,
-        dma_buf: Option<OwnedFd>,
-    ) -> Self {
-        Self::new(
-            Home::Host {
-                bytes,
-                pinned_for,
-                dma_buf,
-            },
-            size,
-        )
+    pub(crate) fn of_dma_buf(dma_buf: DmaBuf) -> Self {
+        let size = dma_buf.size();
+        Self::new(Home::DmaBuf(dma_buf), size)
+    }
+
+    fn of_host(bytes: HostBytes, size: usize, pinned_for: Option<Arc<Device>>) -> Self {
+        Self::new(Home::Host { bytes, pinned_for }, size)
     }
 
     fn new(home: Home, size: usize) -> Self {
@@ -135,10 +126,11 @@ impl Allocation {
         self.size
     }
 
-    /// The address of the bytes, if they are in host memory.
+    /// The address of the bytes, if they are in host memory. A DMA-BUF is mapped for this.
     pub fn host(&self) -> Option<*mut u8> {
         match &self.home {
             Home::Host { bytes, .. } => Some(bytes.as_ptr()),
+            Home::DmaBuf(dma_buf) => dma_buf.host(),
             Home::Device { .. } => None,
         }
     }
@@ -146,7 +138,7 @@ impl Allocation {
     /// The device whose own memory holds the bytes.
     pub fn device(&self) -> Option<&Arc<Device>> {
         match &self.home {
-            Home::Host { .. } => None,
+            Home::Host { .. } | Home::DmaBuf(_) => None,
             Home::Device { device, .. } => Some(device),
         }
     }
@@ -165,20 +157,17 @@ impl Allocation {
         matches!(&self.home, Home::Host { pinned_for: Some(own), .. } if own.shares_context(device))
     }
 
-    pub fn is_dma_buf(&self) -> bool {
-        matches!(
-            self.home,
-            Home::Host {
-                dma_buf: Some(_),
-                ..
-            }
-        )
+    pub fn dma_buf(&self) -> Option<&DmaBuf> {
+        match &self.home {
+            Home::DmaBuf(dma_buf) => Some(dma_buf),
+            _ => None,
+        }
     }
 
     /// The host memory that CPU maps use: the bytes themselves, or room for a copy of them.
     pub(super) fn host_side(&self) -> Result<*mut u8> {
         match &self.home {
-            Home::Host { bytes, .. } => Ok(bytes.as_ptr()),
+            Home::Host { .. } | Home::DmaBuf(_) => self.host().ok_or_else(unmappable),
             Home::Device { shadow, device, .. } => {
                 if let Some(shadow) = shadow.get() {
                     return Ok(shadow.as_ptr());
@@ -203,6 +192,9 @@ impl Allocation {
             } else if !shared {
                 return Ok(None);
             }
+        }
+        if let Some(buffer) = self.dma_buf().and_then(|dma_buf| dma_buf.import(device)) {
+            return Ok(Some(buffer));
         }
         let mut imports = self.imports.lock();
         if let Some(imported) = imports.iter().find(|i| i.device.shares_context(device)) {
@@ -229,42 +221,37 @@ impl Allocation {
     fn import(&self, device: &Device) -> Result<(Option<Buffer>, ImportLifetime)> {
         let backend = device.backend();
         match &self.home {
-            Home::Host { bytes, .. } if backend.imports(Import::Host) => {
+            Home::Host { .. } | Home::DmaBuf(_) if backend.imports(Import::Host) => {
+                let source = ImportSource::Host(self.host_side()?);
                 // SAFETY: `imports` is dropped before `home`.
-                let buffer =
-                    unsafe { backend.import(ImportSource::Host(bytes.as_ptr()), self.size) }?;
+                let buffer = unsafe { backend.import(source, self.size) }?;
                 Ok((Some(buffer), ImportLifetime::Allocation))
             }
-            Home::Host {
-                dma_buf: Some(fd), ..
-            } if backend.imports(Import::DmaBuf) => import_descriptor(device, || {
-                let fd = fd.try_clone().map_err(|e| Error::driver("dup", e))?;
-                Ok((ImportSource::DmaBuf(fd), self.size))
-            }),
             Home::Device { buffer, .. } if backend.imports(Import::Exported) => {
-                import_descriptor(device, || {
-                    let unsupported = || Err(Error::driver("export", "it is not supported"));
-                    let (fd, size) = buffer.owner.export().unwrap_or_else(unsupported)?;
-                    Ok((ImportSource::Exported(fd), size))
-                })
+                import_exported(device, buffer)
             }
             _ => Ok((None, ImportLifetime::Allocation)),
         }
     }
 }
 
-/// Shows `device` the memory that `export` gives a descriptor for. Drivers refuse some memory that
-/// they claim to take, as in virtual machines, and that is then copied.
-fn import_descriptor(
-    device: &Device,
-    export: impl FnOnce() -> Result<(ImportSource, usize)>,
-) -> Result<(Option<Buffer>, ImportLifetime)> {
+/// The error for a DMA-BUF that the CPU cannot reach.
+pub(crate) fn unmappable() -> Error {
+    Error::BadFrame("the DMA-BUF can be neither imported nor mapped".into())
+}
+
+/// Shows `device` another API's memory. Drivers refuse some memory that they claim to take, as in
+/// virtual machines, and that is then copied.
+fn import_exported(device: &Device, buffer: &Buffer) -> Result<(Option<Buffer>, ImportLifetime)> {
     let Some(lifetime) = import_lifetime() else {
         gst::info!(CAT, "copying a frame, as few file descriptors are left");
         return Ok((None, ImportLifetime::Frame));
     };
+    let unsupported = || Err(Error::driver("export", "it is not supported"));
+    let exported = buffer.owner.export().unwrap_or_else(unsupported);
     // SAFETY: a descriptor keeps its memory.
-    match export().and_then(|(source, size)| unsafe { device.backend().import(source, size) }) {
+    let import = |(fd, size)| unsafe { device.backend().import(ImportSource::Exported(fd), size) };
+    match exported.and_then(import) {
         Ok(buffer) => Ok((Some(buffer), lifetime)),
         Err(error @ Error::OutOfMemory { .. }) => Err(error),
         Err(cause) => {

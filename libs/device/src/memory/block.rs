@@ -9,7 +9,7 @@ use std::time::Instant;
 use parking_lot::Mutex;
 
 use super::pool::Spare;
-use super::{Access, Allocation, Pool, Route, Stats, Work};
+use super::{Access, Allocation, Mapping, Pool, Route, Stats, Work};
 use crate::device::{Address, Device, Extent, Fence, Queue, Rows};
 use crate::error::Result;
 
@@ -36,6 +36,8 @@ struct History {
 struct Maps {
     open: usize,
     written: bool,
+    /// For a DMA-BUF, one for each that is open.
+    brackets: Vec<Mapping>,
 }
 
 impl Block {
@@ -130,7 +132,14 @@ impl Block {
     ) -> Result<*mut u8> {
         let mut maps = self.maps.lock();
         self.wait(access)?;
-        let start = self.host_side()?;
+        let start = match self.dma_buf() {
+            Some(dma_buf) => {
+                let (bracket, start) = dma_buf.map()?;
+                maps.brackets.push(bracket);
+                start
+            }
+            None => self.host_side()?,
+        };
         if let Some(device) = self.device() {
             let is_needed = !(discard && access == Access::Write);
             if is_needed && !self.history.lock().shadow_is_current {
@@ -147,6 +156,7 @@ impl Block {
     pub(super) fn unmap(self: &Arc<Self>, stats: &Stats) {
         let mut maps = self.maps.lock();
         maps.open -= 1;
+        maps.brackets.pop();
         if maps.open == 0
             && std::mem::take(&mut maps.written)
             && let Some(device) = self.device()

@@ -15,23 +15,29 @@ pub enum ImportLifetime {
 
 /// `None` if no descriptor can be spared, so that the frame must be copied.
 pub fn import_lifetime() -> Option<ImportLifetime> {
-    let mut limit = libc::rlimit {
-        rlim_cur: libc::RLIM_INFINITY,
-        rlim_max: 0,
-    };
-    // SAFETY: `limit` is writable, and the new descriptor is ours alone.
+    // SAFETY: the new descriptor is ours alone.
     let lowest_free = unsafe {
-        libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit);
         match libc::eventfd(0, libc::EFD_CLOEXEC) {
             -1 => return None,
             probe => OwnedFd::from_raw_fd(probe).as_raw_fd() as libc::rlim_t,
         }
     };
-    if lowest_free < limit.rlim_cur / 2 {
+    let limit = descriptor_limit();
+    if lowest_free < limit / 2 {
         Some(ImportLifetime::Allocation)
-    } else if lowest_free < limit.rlim_cur / 4 * 3 {
+    } else if lowest_free < limit / 4 * 3 {
         Some(ImportLifetime::Frame)
     } else {
         None
     }
+}
+
+pub fn descriptor_limit() -> libc::rlim_t {
+    let mut limit = libc::rlimit {
+        rlim_cur: libc::RLIM_INFINITY,
+        rlim_max: 0,
+    };
+    // SAFETY: `limit` is writable.
+    unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) };
+    limit.rlim_cur
 }

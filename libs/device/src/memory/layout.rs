@@ -8,7 +8,7 @@ use crate::device::Extent;
 use crate::error::{Error, Result};
 
 /// Our own rows start on a cache line. The usual widths then need no padding.
-const ROW_ALIGNMENT: usize = 64;
+pub const ROW_ALIGNMENT: usize = 64;
 
 /// Every format whose planes are plain rows of equally sized pixels.
 pub fn formats() -> impl Iterator<Item = VideoFormat> {
@@ -167,6 +167,29 @@ impl Layout {
             height: rect.height,
             planes: planes.collect(),
         }
+    }
+
+    /// The bytes of one plane, as a grey picture in the same memory.
+    pub fn plane(&self, index: usize) -> Self {
+        let plane = self.planes[index];
+        Self {
+            format: VideoFormat::Gray8,
+            width: plane.extent.row_bytes as u32,
+            height: plane.extent.rows as u32,
+            planes: vec![plane],
+        }
+    }
+
+    /// The same picture, with rows of a multiple of `row_bytes`, and planes of a multiple of `rows`.
+    /// Gives the bytes of it all too.
+    pub fn padded(mut self, row_bytes: usize, rows: usize) -> (Self, usize) {
+        let mut end = 0;
+        for plane in &mut self.planes {
+            (plane.offset, plane.stride) =
+                (end, plane.extent.row_bytes.next_multiple_of(row_bytes));
+            end += plane.stride * plane.extent.rows.next_multiple_of(rows);
+        }
+        (self, end)
     }
 
     /// Describes this layout on a buffer.

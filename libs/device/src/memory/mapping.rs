@@ -2,6 +2,8 @@
 
 use std::mem::MaybeUninit;
 
+use gst::ffi::GstMapFlags;
+
 use crate::error::{Error, Result};
 
 pub struct Mapping {
@@ -18,12 +20,19 @@ unsafe impl Sync for Mapping {}
 
 impl Mapping {
     /// Maps all of `buffer` as one run of bytes. Several memories are merged first.
-    pub fn new(buffer: &gst::Buffer, flags: gst::ffi::GstMapFlags) -> Result<Self> {
+    pub fn new(buffer: &gst::Buffer, flags: GstMapFlags) -> Result<Self> {
+        let memory = (buffer.n_memory() > 0).then(|| buffer.all_memory());
+        Self::map(buffer, memory.flatten(), flags)
+    }
+
+    /// Maps one of `buffer`'s memories.
+    pub fn of_memory(buffer: &gst::Buffer, index: usize, flags: GstMapFlags) -> Result<Self> {
+        Self::map(buffer, buffer.memory(index), flags)
+    }
+
+    fn map(buffer: &gst::Buffer, memory: Option<gst::Memory>, flags: GstMapFlags) -> Result<Self> {
         let failed = || Error::BadFrame("the buffer's memory cannot be mapped".into());
-        let memory = (buffer.n_memory() > 0)
-            .then(|| buffer.all_memory())
-            .flatten()
-            .ok_or_else(failed)?;
+        let memory = memory.ok_or_else(failed)?;
         let mut info = MaybeUninit::uninit();
         // SAFETY: the memory is alive, and a successful map fills `info`.
         let info = unsafe {
@@ -55,7 +64,7 @@ impl Mapping {
 
 impl Drop for Mapping {
     fn drop(&mut self) {
-        // SAFETY: this undoes the map in `new`.
+        // SAFETY: this undoes the map in `map`.
         unsafe { gst::ffi::gst_memory_unmap(self.memory.as_mut_ptr(), &mut self.info) };
     }
 }

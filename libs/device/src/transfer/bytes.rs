@@ -64,7 +64,8 @@ impl Engine {
         buffer.make_mut().append_memory(memory);
         Ok(Delivery {
             buffer,
-            block: frame.block,
+            header: None,
+            blocks: vec![frame.block],
             must_wait: device.is_none(),
             device,
         })

@@ -42,8 +42,7 @@ pub enum MemoryKind {
 }
 
 impl MemoryKind {
-    /// What our sink pads take. System memory comes first, for the sake of peers whose DMA-BUFs
-    /// may be tiled without saying so.
+    /// What our sink pads take.
     pub const INPUTS: [Self; 5] = [
         Self::System,
         Self::Device(Api::OpenCl),
@@ -51,6 +50,9 @@ impl MemoryKind {
         Self::UpstreamCuda,
         Self::DmaBuf,
     ];
+
+    /// The kinds that any element can give, with no device.
+    pub const OF_HOST: [Self; 2] = [Self::System, Self::DmaBuf];
 
     /// The kinds that live on devices of these APIs, in the same order.
     pub fn on(apis: &[Api]) -> Vec<Self> {
@@ -86,13 +88,12 @@ impl MemoryKind {
 
     /// Picks among `offered`, which is best first. Frames stay on a device only for a downstream
     /// that names its memory: one that takes anything, such as `filesink`, gets system memory.
+    /// DMA-BUFs need to be named before system memory.
     pub fn choose(offered: &[Self], downstream: &gst::CapsRef) -> Option<Self> {
-        let features = downstream
-            .iter_with_features()
-            .map(|(_, features)| features);
-        let named: Vec<_> = features.filter_map(Self::of).collect();
+        let named = Vec::from_iter(named_kinds(downstream));
         offered.iter().copied().min_by_key(|kind| match kind {
             Self::System => 1,
+            Self::DmaBuf if !prefers_dma_bufs(downstream) => 2,
             kind if named.contains(kind) => 0,
             _ => 2,
         })
@@ -139,6 +140,65 @@ pub fn with_memory(plain: &gst::CapsRef, kinds: &[MemoryKind]) -> gst::Caps {
     caps
 }
 
+/// Fixed `plain` caps in memory of `kind`, stated in a way that `allowed` has. DMA-BUFs have two:
+/// with a `drm-format` since GStreamer 1.24, and with an ordinary format before.
+pub fn fixed_in(plain: &gst::CapsRef, kind: MemoryKind, allowed: &gst::CapsRef) -> gst::Caps {
+    let mut ways = split(&with_memory(plain, &[kind]));
+    if gst::version() < (1, 24, 0, 0) {
+        ways.reverse();
+    }
+    let is_allowed = |way: &&gst::Caps| {
+        let alike = |other: &gst::Caps| names_modifier(other) == names_modifier(way);
+        (split(allowed).iter()).any(|other| alike(other) && other.can_intersect(way))
+    };
+    let way = ways.iter().find(is_allowed).or(ways.first());
+    way.cloned().unwrap_or_else(gst::Caps::new_empty)
+}
+
+/// Orders the answer to a caps query. Linear DMA-BUFs come first if whoever asks prefers them.
+/// Those whose layout is not stated come last, as VA-API's are mostly tiled.
+pub fn rank_dma_bufs(query: &mut gst::QueryRef) {
+    let gst::QueryViewMut::Caps(query) = query.view_mut() else {
+        return;
+    };
+    let Some(caps) = query.result().filter(|caps| !caps.is_any()) else {
+        return;
+    };
+    let are_preferred = query.filter().is_some_and(prefers_dma_bufs);
+    let mut parts = split(caps);
+    parts.sort_by_key(|part| match MemoryKind::of_caps(part) {
+        MemoryKind::DmaBuf if !names_modifier(part) => 2,
+        MemoryKind::DmaBuf if are_preferred => 0,
+        _ => 1,
+    });
+    query.set_result(&gst::Caps::from_iter(parts));
+}
+
+/// Whether `caps` name DMA-BUFs before system memory.
+fn prefers_dma_bufs(caps: &gst::CapsRef) -> bool {
+    named_kinds(caps).find(|kind| MemoryKind::OF_HOST.contains(kind)) == Some(MemoryKind::DmaBuf)
+}
+
+fn named_kinds(caps: &gst::CapsRef) -> impl Iterator<Item = MemoryKind> {
+    (caps.iter_with_features()).filter_map(|(_, features)| MemoryKind::of(features))
+}
+
+/// Caps for each structure.
+fn split(caps: &gst::CapsRef) -> Vec<gst::Caps> {
+    let alone = |(structure, features): (&gst::StructureRef, &gst::CapsFeaturesRef)| {
+        gst::Caps::from((structure.to_owned(), features.to_owned()))
+    };
+    caps.iter_with_features().map(alone).collect()
+}
+
+fn names_modifier(caps: &gst::CapsRef) -> bool {
+    caps.iter().any(is_drm)
+}
+
+fn is_drm(structure: &gst::StructureRef) -> bool {
+    structure.has_field("drm-format") || structure.get::<&str>("format") == Ok("DMA_DRM")
+}
+
 /// The part of `caps` that is in one of `kinds`, as plain caps: those of system memory.
 pub fn without_memory(caps: &gst::CapsRef, kinds: &[MemoryKind]) -> gst::Caps {
     if caps.is_any() {
@@ -149,7 +209,7 @@ pub fn without_memory(caps: &gst::CapsRef, kinds: &[MemoryKind]) -> gst::Caps {
         if !features.is_any() && !MemoryKind::of(features).is_some_and(|k| kinds.contains(&k)) {
             continue;
         }
-        let structure = match structure.has_field("drm-format") {
+        let structure = match is_drm(structure) {
             true => from_drm(structure),
             false => Some(structure.to_owned()),
         };

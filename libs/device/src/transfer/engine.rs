@@ -8,7 +8,9 @@ use super::host_copy::{self, Reader};
 use super::{CAT, Frame};
 use crate::device::{Address, Binding, Device, Extent, Queue, Rows};
 use crate::error::Result;
-use crate::memory::{Access, Layout, Plane, Pool, Residence, Route, Stats, Work};
+use crate::memory::{
+    Access, DmaBuf, Layout, Plane, Pool, Residence, Route, Stats, Work, unmappable,
+};
 
 /// One thread's pools and queues. An element has one, or one for each worker.
 pub struct Engine {
@@ -148,6 +150,8 @@ impl Engine {
         }
         match (from.block.host(), to.block.host(), to.holder()) {
             (Some(source), Some(target), _) => self.copy_on_host((from, source), (to, target)),
+            (None, ..) if from.block.dma_buf().is_some() => Err(unmappable()),
+            (_, None, _) if to.block.dma_buf().is_some() => Err(unmappable()),
             (.., holder) => {
                 let residence = holder.map_or(Residence::Heap, |d| Residence::Pinned(d.clone()));
                 self.explain(from, holder, "through a staging frame on the host");
@@ -244,11 +248,14 @@ pub(super) fn place(device: Option<&Arc<Device>>) -> String {
 /// Devices read host memory only if it is pinned for them. They would read any, but slowly, and
 /// some would hold up the caller meanwhile.
 fn reach(frame: &Frame, device: &Arc<Device>, access: Access) -> Result<Option<Reach>> {
-    if frame.holder().is_some() && frame.block.buffer(device)?.is_some() {
+    let is_imported = |dma_buf: &DmaBuf| dma_buf.import(device).is_some();
+    if frame.block.dma_buf().is_some_and(is_imported)
+        || (frame.holder().is_some() && frame.block.buffer(device)?.is_some())
+    {
         return Ok(Some(Reach::Device));
     }
     let is_direct = access == Access::Write || frame.block.is_pinned_for(device);
-    Ok((frame.block.host().is_some() && is_direct).then_some(Reach::Host))
+    Ok((is_direct && frame.block.host().is_some()).then_some(Reach::Host))
 }
 
 /// Enqueues the copy of one picture's planes into those of another of its format and size.

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::dma_buf::Carrier;
 use crate::device::Device;
 use crate::error::Result;
 use crate::memory::{Block, Layout, Rect};
@@ -17,6 +18,9 @@ pub struct Frame {
     pub(super) source: Option<gst::Memory>,
     /// Whether nobody else can see the bytes, so that they may be written.
     pub(super) exclusive: bool,
+    pub(super) carrier: Option<Carrier>,
+    /// The DMA-BUFs from which its planes are being copied.
+    pub(super) gathered_from: Vec<Arc<Block>>,
 }
 
 impl Frame {
@@ -30,11 +34,18 @@ impl Frame {
             layout,
             source: None,
             exclusive: true,
+            carrier: None,
+            gathered_from: Vec::new(),
         })
     }
 
     pub fn block(&self) -> &Arc<Block> {
         &self.block
+    }
+
+    /// All that work on the frame may still be reading.
+    pub fn blocks(&self) -> Vec<Arc<Block>> {
+        Vec::from_iter(self.gathered_from.iter().chain([&self.block]).cloned())
     }
 
     /// The device through which the frame is seen, or `None` for the CPU.
@@ -59,7 +70,10 @@ impl Frame {
     /// Whether each plane's address and stride is a multiple of `alignment`, and its last row is
     /// padded like the others.
     pub fn is_aligned(&self, alignment: usize) -> bool {
-        let base = self.block.host().map_or(0, |start| start as usize);
+        let base = match self.block.dma_buf() {
+            Some(_starts_on_a_page) => 0,
+            None => self.block.host().map_or(0, |start| start as usize),
+        };
         let mut planes = self.layout.planes.iter();
         planes.all(|plane| ((base + plane.offset) | plane.stride).is_multiple_of(alignment))
             && self.layout.size() <= self.block.size()
@@ -78,8 +92,15 @@ impl Frame {
         if self.crop != self.layout.whole() {
             self.layout = self.layout.cropped(self.crop);
             self.crop = self.layout.whole();
+            self.carrier = None;
         }
         self
+    }
+
+    /// The bytes of one plane, as a grey picture in the same memory.
+    pub(super) fn plane(&self, index: usize) -> Result<Self> {
+        let layout = self.layout.plane(index);
+        Self::new(self.block.clone(), self.device.clone(), layout)
     }
 }
 

@@ -1,14 +1,13 @@
 //! Makes a frame of any buffer.
 
-use std::os::fd::BorrowedFd;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
-use gst_allocators::DmaBufMemory;
 use gst_hw_planes::{Description, Rows};
 use gst_video::{VideoCropMeta, VideoInfo, VideoMeta};
 
-use super::{Engine, Frame, MemoryKind, caps};
+use super::dma_buf::{Carrier, Planes};
+use super::{Engine, Frame, IN_FLIGHT, MemoryKind, caps};
 use crate::device::{Buffer, Device, HostBytes, MemoryHandle, gstcuda};
 use crate::error::{Error, Result};
 use crate::memory::{
@@ -19,9 +18,21 @@ use crate::memory::{
 pub fn propose_allocation(query: &mut gst::query::Allocation, device: Option<&Arc<Device>>) {
     query.add_allocation_meta::<VideoMeta>(None);
     query.add_allocation_meta::<VideoCropMeta>(None);
-    if let (Some(caps), true) = query.get_owned()
-        && MemoryKind::of_caps(&caps) == MemoryKind::System
-        && let (Ok(info), Some(device)) = (caps::video_info(&caps), device)
+    let (Some(caps), wants_pool) = query.get_owned() else {
+        return;
+    };
+    let (kind, Ok(info)) = (MemoryKind::of_caps(&caps), caps::video_info(&caps)) else {
+        return;
+    };
+    if kind == MemoryKind::DmaBuf {
+        // Their pool may be unable to grow.
+        query.add_allocation_pool(
+            gst::BufferPool::NONE,
+            info.size() as u32,
+            IN_FLIGHT as u32,
+            0,
+        );
+    } else if let (MemoryKind::System, true, Some(device)) = (kind, wants_pool, device)
         // Decoders expect a single field's meta to state the height of its frame.
         && info.field_height() == info.height()
     {
@@ -49,6 +60,9 @@ impl Engine {
                 .iter_memories()
                 .any(|m| m.flags().contains(gst::MemoryFlags::READONLY));
 
+        let write = is_unshared && access == Access::Write;
+        let access = if write { Access::Write } else { Access::Read };
+
         let mut frame =
             if let Some((memory, view)) = only_memory.and_then(|m| Some((m, View::of(m)?))) {
                 for plane in &mut layout.planes {
@@ -59,11 +73,19 @@ impl Engine {
                     exclusive: is_unshared,
                     ..Frame::new(view.block.clone(), view.device.clone(), layout)?
                 }
+            } else if !description.is_bottom_up()
+                && let Some(planes) = Planes::find(buffer, &layout, access)?
+            {
+                let frame = self.gather(planes)?;
+                Frame {
+                    exclusive: write || !frame.gathered_from.is_empty(),
+                    carrier: Some(Carrier::Received(buffer.clone(), layout.into())),
+                    ..frame
+                }
             } else {
-                let write = is_unshared && access == Access::Write;
                 self.borrow(buffer, layout, write)?
             };
-        if description.planes.iter().any(|rows| rows.stride < 0) {
+        if description.is_bottom_up() {
             frame = self.turn_rows(frame, &description.planes)?;
         }
         frame.crop = description.visible;
@@ -95,23 +117,14 @@ impl Engine {
             (Allocation::of_buffer(&device, buffer, size), Some(device))
         } else {
             let mapping = Mapping::new(buffer, flags)?;
-            let dma_buf =
-                only_memory.and_then(|memory| memory.downcast_memory_ref::<DmaBufMemory>());
-            // SAFETY: the memory keeps its descriptor open.
-            let fd = dma_buf
-                .filter(|m| m.offset() == 0)
-                .map(|m| unsafe { BorrowedFd::borrow_raw(m.fd()) });
-            let fd = fd.and_then(|fd| fd.try_clone_to_owned().ok());
             let size = mapping.size();
             if only_memory.is_none() {
                 self.stats().count(Route::OnHost, size);
             }
             let start = NonNull::new(mapping.start()).ok_or_else(|| bad("the buffer is empty"))?;
             // SAFETY: the bytes stay mapped until `mapping` is dropped.
-            (
-                Allocation::of_bytes(unsafe { HostBytes::new(start, mapping) }, size, fd),
-                None,
-            )
+            let bytes = unsafe { HostBytes::new(start, mapping) };
+            (Allocation::of_bytes(bytes, size), None)
         };
         Ok(Frame {
             exclusive: write,

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use gst::prelude::*;
 use gst_hw_planes::Description;
 use gst_video::{VideoCropMeta, VideoInfo, VideoMeta};
 
 use super::engine::place;
+use super::pools::{ActivePool, DmaBufSupply};
 use super::{Engine, Frame, MemoryKind, caps};
 use crate::device::{Binding, Device, Fence};
 use crate::error::{Error, Result};
@@ -20,7 +20,8 @@ pub struct Output {
     takes_strides: bool,
     takes_crop: bool,
     has_had_a_copy: bool,
-    upstream_pool: Option<gst::BufferPool>,
+    upstream_pool: Option<ActivePool>,
+    pub(super) dma_bufs: DmaBufSupply,
 }
 
 impl Output {
@@ -34,6 +35,7 @@ impl Output {
             takes_crop: false,
             has_had_a_copy: false,
             upstream_pool: None,
+            dma_bufs: DmaBufSupply::default(),
         })
     }
 
@@ -44,6 +46,21 @@ impl Output {
         self.takes_crop = self.takes_strides
             && self.kind != MemoryKind::UpstreamCuda
             && query.find_allocation_meta::<VideoCropMeta>().is_some();
+    }
+
+    /// Learns from the same answer where DMA-BUFs come from, if downstream is to get any.
+    pub fn find_dma_bufs(&mut self, query: &gst::query::Allocation) {
+        self.dma_bufs.read_allocation(query, &self.caps, &self.info);
+    }
+
+    /// Whether the caps are of DMA-BUFs, and yet system memory would do better: there are none to
+    /// be had, or downstream's pool shows that it wants other memory.
+    pub fn regrets_dma_bufs(&self) -> bool {
+        self.kind == MemoryKind::DmaBuf && self.dma_bufs.is_makeshift()
+    }
+
+    pub(super) fn takes_dma_bufs(&self) -> bool {
+        self.kind == MemoryKind::DmaBuf || self.dma_bufs.has_pool()
     }
 
     /// The device on which downstream wants a frame that is on `near`. `None` for system memory.
@@ -68,15 +85,7 @@ impl Output {
     }
 
     pub fn takes_crop(&self) -> bool {
-        self.takes_crop
-    }
-}
-
-impl Drop for Output {
-    fn drop(&mut self) {
-        if let Some(pool) = &self.upstream_pool {
-            let _ = pool.set_active(false);
-        }
+        self.takes_crop && !self.takes_dma_bufs()
     }
 }
 
@@ -114,7 +123,10 @@ impl From<Copying> for Policy {
 /// A buffer for downstream, whose pixels may still be on their way.
 pub struct Delivery {
     pub(super) buffer: gst::Buffer,
-    pub(super) block: Arc<Block>,
+    /// The times and metas that the buffer gets once it is ours alone.
+    pub(super) header: Option<gst::Buffer>,
+    /// Its memory, in the order in which that is filled.
+    pub(super) blocks: Vec<Arc<Block>>,
     /// Whether downstream expects finished pixels, and knows nothing of our fences.
     pub(super) must_wait: bool,
     /// The device through which downstream sees the frame.
@@ -129,16 +141,27 @@ impl Delivery {
 
     /// Passes when the pixels are there.
     pub fn fence(&self) -> Option<Fence> {
-        self.block.writer()
+        self.blocks.last()?.writer()
     }
 
     /// The buffer, ready to be pushed.
-    pub fn finish(self) -> Result<gst::Buffer> {
-        if let Some(fence) = self.fence().filter(|_| self.must_wait) {
-            fence.wait()?;
+    pub fn finish(mut self) -> Result<gst::Buffer> {
+        // Dropping a DMA-BUF's block ends the CPU's access to it.
+        for block in self.blocks {
+            if let Some(fence) = block.writer().filter(|_| self.must_wait) {
+                fence.wait()?;
+            }
+        }
+        if let Some(header) = &self.header {
+            stamp(&mut self.buffer, header)?;
         }
         Ok(self.buffer)
     }
+}
+
+fn stamp(buffer: &mut gst::Buffer, header: &gst::Buffer) -> Result<()> {
+    let copied = header.copy_into(buffer.make_mut(), gst::BUFFER_COPY_METADATA, ..);
+    copied.map_err(|cause| Error::BadFrame(cause.to_string()))
 }
 
 impl Engine {
@@ -151,19 +174,23 @@ impl Engine {
         output: &mut Output,
         policy: Policy,
     ) -> Result<Delivery> {
-        let frame = if output.takes_crop {
+        let frame = if output.takes_crop() {
             frame
         } else {
             frame.cropped()
         };
         let (info, layout) = (&output.info, &frame.layout);
         let is_as_negotiated = (info.width(), info.height()) == (layout.width, layout.height);
-        if layout.format != info.format() || !(is_as_negotiated || output.takes_crop) {
+        if layout.format != info.format() || !(is_as_negotiated || output.takes_crop()) {
             let frame = format!("{}x{} {}", layout.width, layout.height, layout.format);
             return Err(Error::BadFrame(format!(
                 "a {frame} frame does not fit {}",
                 output.caps
             )));
+        }
+
+        if output.takes_dma_bufs() {
+            return self.deliver_dma_bufs(frame, header, output, policy);
         }
 
         let device = output.device(self.binding(), frame.holder())?;
@@ -256,7 +283,8 @@ impl Engine {
         Ok(Delivery {
             buffer,
             must_wait: frame.holder().is_none(),
-            block: frame.block,
+            header: None,
+            blocks: vec![frame.block],
             device: frame.device,
         })
     }
@@ -268,25 +296,16 @@ impl Engine {
         header: &gst::Buffer,
         output: &mut Output,
     ) -> Result<Delivery> {
-        let failed =
-            |cause: &dyn ToString| Error::driver("upstream's CUDA pool", cause.to_string());
         let pool = match &output.upstream_pool {
             Some(pool) => pool,
             None => {
                 let pool = self.binding().upstream_context(frame.holder())?.new_pool();
-                let mut config = pool.config();
-                config.set_params(Some(&output.caps), output.info.size() as u32, 0, 0);
-                config.add_option(gst_video::BUFFER_POOL_OPTION_VIDEO_META);
-                pool.set_config(config)
-                    .and_then(|()| pool.set_active(true))
-                    .map_err(|e| failed(&e))?;
+                let pool = ActivePool::new(pool, &output.caps, output.info.size() as u32, [0, 0])?;
                 output.upstream_pool.insert(pool)
             }
         };
-        let mut buffer = pool.acquire_buffer(None).map_err(|e| failed(&e))?;
-        header
-            .copy_into(buffer.make_mut(), gst::BUFFER_COPY_METADATA, ..)
-            .map_err(|e| failed(&e))?;
+        let mut buffer = pool.acquire()?;
+        stamp(&mut buffer, header)?;
         let description = Description::of(&buffer, &output.info)?;
         let layout = Layout::described(output.info.format(), &description)?;
         let target = self.borrow(&buffer, layout, true)?;
@@ -294,7 +313,8 @@ impl Engine {
         Ok(Delivery {
             buffer,
             must_wait: true,
-            block: target.block,
+            header: None,
+            blocks: vec![target.block],
             device: target.device,
         })
     }
@@ -307,7 +327,7 @@ fn why_copied(
     device: Option<&Arc<Device>>,
     policy: Policy,
 ) -> Result<Option<&'static str>> {
-    let crosses = frame.holder().is_some() != device.is_some() && !frame.block.is_dma_buf();
+    let crosses = frame.holder().is_some() != device.is_some() && frame.block.dma_buf().is_none();
     let is_reachable = || match device {
         Some(device) => frame.block.buffer(device).map(|buffer| buffer.is_some()),
         None => Ok(frame.block.host().is_some() || policy.copying == Copying::OnDemand),

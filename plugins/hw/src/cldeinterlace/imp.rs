@@ -8,7 +8,7 @@ use gst_base::subclass::prelude::*;
 use gst_hw_device::Api;
 use gst_hw_device::error::Result;
 use gst_hw_device::transfer::caps::video_info;
-use gst_hw_device::transfer::{Engine, MemoryKind};
+use gst_hw_device::transfer::{Engine, MemoryKind, Output};
 use parking_lot::Mutex;
 
 use super::fields::Cadence;
@@ -126,6 +126,7 @@ impl Stage for ClDeinterlace {
         engine: &mut Engine,
         input: Stamped,
         _: &gst::BufferRef,
+        _: &Output,
     ) -> Result<Vec<Stamped>> {
         let is_reverse = self.obj().segment().rate() < 0.0;
         match &mut *self.history.lock() {

@@ -154,7 +154,11 @@ impl ClTensor {
             }
             // No frame is held once its buffer has been taken.
             gst::QueryViewMut::Drain(_) => true,
-            _ => self.query_of_any_pad(pad, query),
+            _ => {
+                let answered = self.query_of_any_pad(pad, query);
+                caps::rank_dma_bufs(query);
+                answered
+            }
         }
     }
 

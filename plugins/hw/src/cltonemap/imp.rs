@@ -7,7 +7,7 @@ use gst_base::subclass::BaseTransformMode;
 use gst_base::subclass::prelude::*;
 use gst_hw_device::Api;
 use gst_hw_device::error::Result;
-use gst_hw_device::transfer::{Engine, MemoryKind};
+use gst_hw_device::transfer::{Engine, MemoryKind, Output};
 use gst_hw_meta::hdr::HdrMeta;
 use gst_hw_render::{Orientation, Renderer, Target};
 use gst_video::{VideoOrientationMethod, VideoOverlayCompositionMeta};
@@ -167,6 +167,7 @@ impl Stage for ClToneMap {
         engine: &mut Engine,
         input: Stamped,
         buffer: &gst::BufferRef,
+        downstream: &Output,
     ) -> Result<Vec<Stamped>> {
         let Some(negotiated) = self.negotiated() else {
             return Ok(vec![input]);
@@ -194,7 +195,8 @@ impl Stage for ClToneMap {
             Some(kept) => slot.insert(kept),
             None => slot.insert(Renderer::new(device.clone())?),
         };
-        let result = engine.allocate(&device, output.format, output.width, output.height)?;
+        let size = [output.width, output.height];
+        let result = engine.allocate_for(downstream, &device, output.format, size)?;
         renderer.render(engine, frame, &job, &Target::frame(&result, output.siting)?)?;
         Ok(vec![Stamped {
             frame: result,

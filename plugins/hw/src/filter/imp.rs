@@ -1,3 +1,4 @@
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock};
 
 use glib::translate::IntoGlibPtr;
@@ -11,12 +12,10 @@ use gst_video::{VideoCropMeta, VideoMeta, VideoOverlayCompositionMeta};
 use parking_lot::Mutex;
 
 use super::running::Running;
-use super::state::Negotiated;
 use super::{OVERLAYS, Stage};
-use gst_hw_device::error::Result;
+use gst_hw_device as device;
 use gst_hw_device::memory::Stats;
-use gst_hw_device::transfer::{self, MemoryKind, Output, caps};
-use gst_hw_device::{self as device, Api, gstcuda};
+use gst_hw_device::transfer::{self, caps};
 
 #[repr(C)]
 pub struct Class {
@@ -32,14 +31,16 @@ unsafe impl ClassStruct for Class {
 #[derive(Default)]
 pub struct Filter {
     device: Mutex<String>,
-    stats: Mutex<Arc<Stats>>,
+    pub(super) stats: Mutex<Arc<Stats>>,
     /// The size of the frames' crop, where that is to replace the size in the input caps.
-    crop_size: Mutex<Option<(u32, u32)>>,
+    pub(super) crop_size: Mutex<Option<(u32, u32)>>,
+    /// Whether DMA-BUFs were negotiated for these input caps, and proved worse than system memory.
+    pub(super) regrets_dma_bufs: AtomicBool,
     running: Mutex<Option<Arc<Running>>>,
 }
 
 impl Filter {
-    fn stage(&self) -> &dyn Stage {
+    pub(super) fn stage(&self) -> &dyn Stage {
         let filter = self.obj();
         let stage = filter
             .class()
@@ -52,79 +53,6 @@ impl Filter {
 
     pub(super) fn running(&self) -> Option<Arc<Running>> {
         self.running.lock().clone()
-    }
-
-    fn outputs(&self) -> Vec<MemoryKind> {
-        let Some(running) = self.running() else {
-            return self.stage().outputs(&Api::ALL);
-        };
-        let mut kinds = self
-            .stage()
-            .outputs(&running.binding.apis().unwrap_or_default());
-        kinds.retain(|kind| *kind != MemoryKind::UpstreamCuda || gstcuda::is_installed());
-        kinds
-    }
-
-    /// The input as the stage sees it.
-    fn plain_input(&self, caps: &gst::Caps) -> gst::Caps {
-        let mut plain = caps::without_memory(caps, &MemoryKind::INPUTS);
-        if let Some((width, height)) = *self.crop_size.lock() {
-            plain.make_mut().set("width", width as i32);
-            plain.make_mut().set("height", height as i32);
-        }
-        plain
-    }
-
-    fn configure(
-        &self,
-        running: &Running,
-        input: &gst::Caps,
-        output_caps: &gst::Caps,
-    ) -> Result<()> {
-        running.outlet.drain();
-        let (info, output) = (caps::video_info(input)?, Output::new(output_caps)?);
-        let plain_output = caps::without_memory(output_caps, &[output.kind()]);
-        let keeps_pixels = self
-            .stage()
-            .configure(&self.plain_input(input), &plain_output)?;
-        // Equal caps do not say that a frame of ours is on the right device.
-        let is_ours = matches!(output.kind(), MemoryKind::Device(_));
-        self.obj()
-            .set_passthrough(keeps_pixels && input == output_caps && !is_ours);
-
-        // Opening the devices now lets upstream allocate frames that suit them.
-        let computing = self.stage().computes_in().filter(|_| !keeps_pixels);
-        let computing = computing
-            .map(|api| running.binding.device(api, None))
-            .transpose()?;
-        let first_device = computing.or(output.device(&running.binding, None)?);
-
-        gst::info!(
-            self.stage().category(),
-            imp = self,
-            "from {input} to {output_caps} on {first_device:?}"
-        );
-        if let Some(device) = &first_device {
-            self.stats.lock().set_device(device);
-        }
-        running.state.lock().negotiated = Some(Negotiated {
-            input: info,
-            output,
-            first_device,
-        });
-        Ok(())
-    }
-
-    /// Most producers put the crop's size in the caps. For the others, we must renegotiate
-    /// wherever the crop is applied.
-    fn follow_crop_size(&self, running: &Running, buffer: &gst::Buffer) -> bool {
-        let size = running.state.lock().unannounced_crop(self.stage(), buffer);
-        if std::mem::replace(&mut *self.crop_size.lock(), size) == size {
-            return true;
-        }
-        self.drain();
-        self.obj().reconfigure_src();
-        self.obj().reconfigure()
     }
 
     pub(super) fn drain(&self) {
@@ -230,23 +158,7 @@ impl BaseTransformImpl for Filter {
         caps: &gst::Caps,
         filter: Option<&gst::Caps>,
     ) -> Option<gst::Caps> {
-        let stage = self.stage();
-        let other = if direction == gst::PadDirection::Sink {
-            caps::with_memory(
-                &stage.convert_caps(direction, self.plain_input(caps)),
-                &self.outputs(),
-            )
-        } else {
-            let mut plain =
-                stage.convert_caps(direction, caps::without_memory(caps, &self.outputs()));
-            if self.crop_size.lock().is_some() {
-                plain
-                    .make_mut()
-                    .iter_mut()
-                    .for_each(|s| s.remove_fields(["width", "height"]));
-            }
-            caps::with_memory(&plain, &MemoryKind::INPUTS)
-        };
+        let other = self.other_caps(direction, caps);
         Some(match filter {
             Some(filter) => filter.intersect_with_mode(&other, gst::CapsIntersectMode::First),
             None => other,
@@ -259,18 +171,10 @@ impl BaseTransformImpl for Filter {
         caps: &gst::Caps,
         candidates: gst::Caps,
     ) -> gst::Caps {
-        let downstream = self.obj().src_pad().peer_query_caps(None);
-        let mut offered = self.outputs();
-        offered.retain(|kind| !caps::without_memory(&candidates, &[*kind]).is_empty());
-        let kind = MemoryKind::choose(&offered, &downstream);
-        let Some(kind) = kind.filter(|_| direction == gst::PadDirection::Sink) else {
-            return self.parent_fixate_caps(direction, caps, candidates);
-        };
-        let candidates = caps::without_memory(&candidates, &[kind]);
-        caps::with_memory(
-            &self.stage().fixate(&self.plain_input(caps), candidates),
-            &[kind],
-        )
+        let is_output = direction == gst::PadDirection::Sink;
+        let best = is_output.then(|| self.best_output(caps, &candidates));
+        best.flatten()
+            .unwrap_or_else(|| self.parent_fixate_caps(direction, caps, candidates))
     }
 
     fn set_caps(&self, input: &gst::Caps, output: &gst::Caps) -> Result<(), gst::LoggableError> {
@@ -291,7 +195,14 @@ impl BaseTransformImpl for Filter {
         query: &mut gst::query::Allocation,
     ) -> Result<(), gst::LoggableError> {
         if let Some(running) = self.running() {
-            running.with_output(|output| output.read_allocation(query));
+            running.with_output(|output| {
+                output.read_allocation(query);
+                output.find_dma_bufs(query);
+            });
+        }
+        // The base class would keep the first pool, and stop it when it is offered again.
+        while query.allocation_pools().len() > 0 {
+            query.remove_nth_allocation_pool(0);
         }
         Ok(())
     }
@@ -323,8 +234,12 @@ impl BaseTransformImpl for Filter {
         {
             running.outlet.drain();
         }
-        device::answer_context_query(&*self.obj(), query)
-            || BaseTransformImplExt::parent_query(self, direction, query)
+        let answered = device::answer_context_query(&*self.obj(), query)
+            || BaseTransformImplExt::parent_query(self, direction, query);
+        if direction == gst::PadDirection::Sink {
+            caps::rank_dma_bufs(query);
+        }
+        answered
     }
 
     fn sink_event(&self, event: gst::Event) -> bool {
@@ -333,7 +248,10 @@ impl BaseTransformImpl for Filter {
         };
         running.outlet.follow(&event);
         match event.type_() {
-            gst::EventType::Caps => *self.crop_size.lock() = None,
+            gst::EventType::Caps => {
+                *self.crop_size.lock() = None;
+                self.regrets_dma_bufs.store(false, Relaxed);
+            }
             gst::EventType::Eos if !running.outlet.may_end_stream() => return false,
             _ => {}
         }
@@ -359,7 +277,7 @@ impl BaseTransformImpl for Filter {
         let (Some(input), Some(running)) = (self.take_queued_buffer(), self.running()) else {
             return Ok(GenerateOutputSuccess::NoOutput);
         };
-        if !self.obj().is_passthrough() && !self.follow_crop_size(&running, &input) {
+        if !self.obj().is_passthrough() && !self.negotiate_for(&running, &input) {
             return Err(gst::FlowError::NotNegotiated);
         }
         if self.obj().is_passthrough() {

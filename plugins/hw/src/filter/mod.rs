@@ -4,6 +4,7 @@
 //! pacing. A subclass implements [`Stage`], and sees only plain caps: those of system memory.
 
 mod imp;
+mod negotiation;
 mod running;
 mod state;
 
@@ -13,7 +14,7 @@ use gst_base::subclass::prelude::*;
 
 use gst_hw_device::Api;
 use gst_hw_device::error::{Error, Result};
-use gst_hw_device::transfer::{Engine, Frame, MemoryKind, Policy, caps};
+use gst_hw_device::transfer::{Engine, Frame, MemoryKind, Output, Policy, caps};
 
 glib::wrapper! {
     pub struct Filter(ObjectSubclass<imp::Filter>) @extends gst_base::BaseTransform, gst::Element, gst::Object;
@@ -95,12 +96,13 @@ pub trait Stage: Send + Sync + 'static {
     }
 
     /// Enqueues the work on `input`, which came in `buffer`, without waiting for it. Gives the
-    /// frames that are to go now.
+    /// frames that are to go to `output` now.
     fn process(
         &self,
         _engine: &mut Engine,
         input: Stamped,
         _buffer: &gst::BufferRef,
+        _output: &Output,
     ) -> Result<Vec<Stamped>> {
         Ok(vec![input])
     }
@@ -132,7 +134,7 @@ unsafe impl<T: FilterImpl> IsSubclassable<T> for Filter {
 pub fn outputs_of_kernels(apis: &[Api]) -> Vec<MemoryKind> {
     let mut apis = apis.to_vec();
     apis.sort_by_key(|&api| api != Api::OpenCl);
-    [MemoryKind::on(&apis), vec![MemoryKind::System]].concat()
+    [MemoryKind::on(&apis), MemoryKind::OF_HOST.into()].concat()
 }
 
 /// The pad templates of an element that takes any memory, and gives its stage's.

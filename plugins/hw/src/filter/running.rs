@@ -5,12 +5,12 @@ use std::sync::Arc;
 use gst_base::prelude::*;
 use parking_lot::Mutex;
 
-use super::state::{Negotiated, State};
+use super::state::State;
 use super::{Filter, Stage};
 use crate::outlet::{Flow, FrameQueue, Pending};
 use gst_hw_device::error::{Error, Result};
 use gst_hw_device::memory::Stats;
-use gst_hw_device::transfer::{Engine, Output};
+use gst_hw_device::transfer::{Engine, MemoryKind, Output};
 use gst_hw_device::{Binding, Device};
 
 pub struct Running {
@@ -33,7 +33,7 @@ impl Running {
             binding = binding.checking(gst_hw_render::check_device)?;
         }
         let binding = Arc::new(binding);
-        let gives_only_device_frames = stage.outputs(&[]).is_empty();
+        let gives_only_device_frames = !stage.outputs(&[]).contains(&MemoryKind::System);
         if let Some(api) = stage.requires() {
             binding.require(api)?;
         } else if gives_only_device_frames {
@@ -53,11 +53,9 @@ impl Running {
         self.state.lock().negotiated.as_ref()?.first_device.clone()
     }
 
-    /// Changes what downstream takes, once the caps are known.
-    pub fn with_output(&self, change: impl FnOnce(&mut Output)) {
-        if let Some(Negotiated { output, .. }) = &mut self.state.lock().negotiated {
-            change(output);
-        }
+    /// Reads or changes what downstream takes, once the caps are known.
+    pub fn with_output<T>(&self, action: impl FnOnce(&mut Output) -> T) -> Option<T> {
+        Some(action(&mut self.state.lock().negotiated.as_mut()?.output))
     }
 
     /// Starts the work on `input`. Gives the last result if it may be pushed at once; otherwise the
@@ -85,6 +83,9 @@ impl Running {
     }
 
     pub fn fail(&self, error: Error) -> gst::FlowError {
+        if let Error::Flushing = error {
+            return gst::FlowError::Flushing;
+        }
         // The frames before a bad one are good.
         self.outlet.drain();
         self.outlet.fail(error);

@@ -56,7 +56,7 @@ impl State {
         buffer: gst::Buffer,
         header: gst::Buffer,
     ) -> Result<Option<Vec<Pending>>> {
-        let Some(Negotiated { input, .. }) = &self.negotiated else {
+        let Some(Negotiated { input, output, .. }) = &self.negotiated else {
             return Ok(None);
         };
         let access = match stage.policy().write {
@@ -64,11 +64,12 @@ impl State {
             false => Access::Read,
         };
         let frame = self.engine.receive(&buffer, input, access)?;
-        let block = frame.block().clone();
-        let results = stage.process(&mut self.engine, Stamped { frame, header }, &buffer)?;
+        let blocks = frame.blocks();
+        let results =
+            stage.process(&mut self.engine, Stamped { frame, header }, &buffer, output)?;
         let mut all = self.deliver(stage, results)?;
         if let Some(last) = all.last_mut() {
-            last.inputs.push(block);
+            last.inputs = blocks;
         }
         Ok(Some(all))
     }

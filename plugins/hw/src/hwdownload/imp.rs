@@ -25,7 +25,7 @@ impl Stage for HwDownload {
     }
 
     fn outputs(&self, _apis: &[Api]) -> Vec<MemoryKind> {
-        vec![MemoryKind::System]
+        MemoryKind::OF_HOST.into()
     }
 
     fn policy(&self) -> Policy {

@@ -68,7 +68,7 @@ impl Stage for HwMap {
     fn outputs(&self, apis: &[Api]) -> Vec<MemoryKind> {
         match self.requires() {
             Some(api) => MemoryKind::on(&[api]),
-            None => [MemoryKind::on(apis), vec![MemoryKind::System]].concat(),
+            None => [MemoryKind::on(apis), MemoryKind::OF_HOST.into()].concat(),
         }
     }
 

@@ -35,7 +35,7 @@ impl Stage for HwUpload {
     fn outputs(&self, apis: &[Api]) -> Vec<MemoryKind> {
         match self.requires() {
             Some(api) => MemoryKind::on(&[api]),
-            None => MemoryKind::on(apis),
+            None => [MemoryKind::on(apis), vec![MemoryKind::DmaBuf]].concat(),
         }
     }
 

@@ -8,13 +8,11 @@ use gst::prelude::*;
 use gst_hw_device::Fence;
 use gst_hw_device::error::Result;
 use gst_hw_device::memory::Block;
-use gst_hw_device::transfer::Delivery;
+use gst_hw_device::transfer::{Delivery, IN_FLIGHT};
 use parking_lot::Mutex;
 
 use super::{Flow, Outlet, Source};
 
-/// One frame each in the upload, the kernel and the download, and one being pushed.
-const IN_FLIGHT: usize = 4;
 /// How many pushed device frames may still be unfinished.
 const MAX_UNFINISHED: usize = 8;
 

@@ -15,10 +15,11 @@ use opencl3::device::Device;
 use opencl3::event::Event;
 use opencl3::types::{CL_BLOCKING, cl_command_queue, cl_event, cl_int, cl_mem};
 
+use super::descriptor::LentDescriptor;
 use super::objects::{Mem, OwnedQueue};
 use super::status::cl;
 use crate::device::{Buffer, Import, ImportSource, MemoryHandle};
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 /// `clEnqueueAcquireExternalMemObjectsKHR` or its opposite.
 pub type Handover = unsafe extern "C" fn(
@@ -44,7 +45,14 @@ impl Imports {
         if extensions.contains("cl_khr_external_memory_opaque_fd") {
             kinds.push(Import::Exported);
         }
-        if extensions.contains("cl_khr_external_memory_dma_buf") {
+        // Intel's driver does not list the extension for the type.
+        let types = match extensions.contains("cl_khr_external_memory") {
+            true => device.device_external_memory_import_handle_types_khr(),
+            false => Ok(Vec::new()),
+        };
+        if extensions.contains("cl_khr_external_memory_dma_buf")
+            || types.is_ok_and(|types| types.contains(&CL_EXTERNAL_MEMORY_HANDLE_DMA_BUF_KHR))
+        {
             kinds.push(Import::DmaBuf);
         }
         let mut handover = None;
@@ -73,41 +81,57 @@ fn handover_function(device: &Device, name: &CStr) -> Option<Handover> {
 ///
 /// As [`crate::device::Backend::import`].
 pub unsafe fn import(context: &Context, source: ImportSource, size: usize) -> Result<Buffer> {
-    let (handle_type, fd) = match source {
+    match source {
         ImportSource::Host(start) => {
             // SAFETY: the caller vouches for the address.
             let mem = unsafe { Mem::new(context, CL_MEM_USE_HOST_PTR, size, start.cast()) }?;
-            return Ok(mem.into_buffer());
+            Ok(mem.into_buffer())
         }
-        ImportSource::Exported(fd) => (CL_EXTERNAL_MEMORY_HANDLE_OPAQUE_FD_KHR, fd),
-        ImportSource::DmaBuf(fd) => (CL_EXTERNAL_MEMORY_HANDLE_DMA_BUF_KHR, fd),
-    };
-    let properties = [
-        u64::from(handle_type),
-        fd.as_raw_fd() as u64,
-        CL_MEM_DEVICE_HANDLE_LIST_KHR,
-        context.default_device() as u64,
-        CL_MEM_DEVICE_HANDLE_LIST_END_KHR,
-        0,
-    ];
-    let (context, properties) = (context.get(), properties.as_ptr());
-    // SAFETY: the list ends in zero, and the caller vouches for the descriptor.
+        ImportSource::Exported(fd) => {
+            let properties = [
+                CL_EXTERNAL_MEMORY_HANDLE_OPAQUE_FD_KHR.into(),
+                fd.as_raw_fd() as u64,
+                CL_MEM_DEVICE_HANDLE_LIST_KHR,
+                context.default_device() as u64,
+                CL_MEM_DEVICE_HANDLE_LIST_END_KHR,
+                0,
+            ];
+            // SAFETY: the caller vouches for the descriptor.
+            let mem = unsafe { external_memory(context, &properties, size) }?;
+            let _taken_by_the_driver = fd.into_raw_fd();
+            // The specification asks for a handover of CUDA's memory too. But only NVIDIA's driver
+            // imports that, works on it in place, and leaks host memory at each such call.
+            Ok(mem.into_buffer())
+        }
+        ImportSource::DmaBuf(fd) => {
+            let (descriptor, guard) =
+                LentDescriptor::new(fd).map_err(|e| Error::driver("dup", e))?;
+            // Some of Intel's drivers refuse a list of devices.
+            let kind = CL_EXTERNAL_MEMORY_HANDLE_DMA_BUF_KHR.into();
+            let properties = [kind, descriptor.number() as u64, 0];
+            // SAFETY: the caller vouches for the descriptor.
+            let mem = unsafe { external_memory(context, &properties, size) };
+            drop(guard);
+            let mem = mem?;
+            Ok(Buffer {
+                external: true,
+                // SAFETY: the buffer is released when the pair is dropped, before its descriptor.
+                ..unsafe { Buffer::borrowed(mem.0, (mem, descriptor)) }
+            })
+        }
+    }
+}
+
+/// # Safety
+///
+/// `properties` must end in zero, and name memory of `size` bytes.
+unsafe fn external_memory(context: &Context, properties: &[u64], size: usize) -> Result<Mem> {
+    let (context, properties, host) = (context.get(), properties.as_ptr(), ptr::null_mut());
+    // SAFETY: the caller vouches for the list.
     let mem = cl("clCreateBufferWithProperties", || unsafe {
-        create_buffer_with_properties(
-            context,
-            properties,
-            CL_MEM_READ_WRITE,
-            size,
-            ptr::null_mut(),
-        )
+        create_buffer_with_properties(context, properties, CL_MEM_READ_WRITE, size, host)
     })?;
-    let _taken_by_the_driver = fd.into_raw_fd();
-    Ok(Buffer {
-        // The specification asks for a handover of CUDA's memory too. But only NVIDIA's driver
-        // imports that, works on it in place, and leaks host memory at each such call.
-        external: handle_type == CL_EXTERNAL_MEMORY_HANDLE_DMA_BUF_KHR,
-        ..Mem(MemoryHandle::from_ptr(mem)).into_buffer()
-    })
+    Ok(Mem(MemoryHandle::from_ptr(mem)))
 }
 
 /// Whether the driver works directly on host memory of any alignment. The specification lets it

@@ -6,6 +6,7 @@ mod adapters;
 mod backend;
 mod cache;
 mod context;
+mod descriptor;
 mod event;
 mod imports;
 mod memory;
