@@ -1,4 +1,4 @@
-# A front for cargo, so that the plugins and the converter install like any others.
+# A front for cargo, so that the plugins and the commands install like any others.
 project('gst-plugins-hw',
   license: ['MIT OR Apache-2.0', 'GPL-2.0-or-later'],
   meson_version: '>= 0.64',
@@ -29,9 +29,9 @@ if get_option('optimization') == 's'
 endif
 options = ['--locked', '--manifest-path', files('Cargo.toml'), '--profile', profile]
 
-packages = ['--package', 'hdr-to-sdr']
-products = ['hdr-to-sdr']
-folders = [get_option('bindir')]
+packages = ['--package', 'hdr-to-sdr', '--package', 'gst-hw-check']
+products = ['hdr-to-sdr', 'gst-hw-check']
+folders = [get_option('bindir'), get_option('bindir')]
 foreach plugin : plugins
   packages += ['--package', 'gst-plugin-' + plugin]
   products += 'libgst@0@.so'.format(plugin)
