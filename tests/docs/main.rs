@@ -31,8 +31,8 @@ const OUTSIDE: [(&str, &str); 8] = [
     ("tcpserversink", "a network peer"),
     ("tcpclientsink", "a network peer"),
 ];
-const DISPLAY_WORDS: [&str; 4] = ["ximagesrc", "ximagesink", "autovideosink", "playbin"];
-const ENDLESS_SOURCES: [&str; 3] = ["ximagesrc", "videotestsrc", "playbin"];
+const DISPLAY_WORDS: [&str; 4] = ["xdamagesrc", "ximagesink", "autovideosink", "playbin"];
+const ENDLESS_SOURCES: [&str; 3] = ["xdamagesrc", "videotestsrc", "playbin"];
 /// How long an endless command runs before it gets Ctrl-C, and how long any other may take.
 const ENDLESS_SECONDS: &str = "6";
 const LIMIT_SECONDS: &str = "120";
