@@ -191,17 +191,18 @@ fn assert_any_set_is_exact(name: &str, video: &Video, chain: &str, judge: &str) 
         let what = format!("{name}, seed {seed}, frames {wanted:?}");
         let expected: Vec<_> = wanted.iter().map(|&frame| all[frame].clone()).collect();
         assert_same(&what, &frames, &expected);
-        assert!(
-            times
-                .into_iter()
-                .eq(wanted.iter().map(|&frame| video.time(frame))),
-            "{what}"
-        );
+        let expected: Vec<_> = wanted.iter().map(|&frame| video.time(frame)).collect();
+        assert_eq!(times, expected, "{what}");
     }
 }
 
 fn sparing(decoder: &str) -> String {
-    format!("dropunwanted ! {decoder} name=dec ! dropunwanted")
+    // As on a large machine, where a decoder holds many frames.
+    let threads = match decoder.starts_with("avdec_h26") {
+        true => "max-threads=16",
+        false => "",
+    };
+    format!("dropunwanted ! {decoder} {threads} name=dec ! dropunwanted")
 }
 
 fn a_software_decoder_gives_any_set_of_frames_exactly() {

@@ -46,8 +46,8 @@ struct State {
     stream: Option<Stream>,
     is_raw: bool,
     segment: gst::Segment,
-    /// The decoder has had a buffer since the last flush.
-    has_pushed: bool,
+    /// The PTS of the decoder's last buffer since a flush, or zero if that had none.
+    last_pts: Option<gst::ClockTime>,
 }
 
 pub struct DropUnwanted {
@@ -59,8 +59,10 @@ impl DropUnwanted {
     fn push(&self, needed: Vec<Needed<Picture>>) -> Flow {
         for Needed { item, follows_gap } in needed {
             let (buffer, is_closed_start) = item;
-            let has_pushed = std::mem::replace(&mut self.state.lock().has_pushed, true);
-            if follows_gap && has_pushed && !is_closed_start {
+            let pts = buffer.pts().unwrap_or_default();
+            let last_pts = self.state.lock().last_pts.replace(pts);
+            // A decoder that still holds later frames would move this one's time up to theirs.
+            if follows_gap && last_pts.is_some_and(|last| !is_closed_start || pts <= last) {
                 self.pads.src.push_event(drain_event());
             }
             self.pads.src.push(buffer)?;
@@ -134,7 +136,7 @@ impl Passing for DropUnwanted {
             gst::EventView::FlushStop(_) => {
                 let mut state = self.state.lock();
                 (state.stream.iter_mut()).for_each(|stream| stream.pruner.clear());
-                state.has_pushed = false;
+                state.last_pts = None;
             }
             gst::EventView::Segment(segment) => {
                 self.push_held(Pruner::settle);
