@@ -17,6 +17,11 @@ pub trait Event: Any + Send + Sync {
 
     /// Blocks until the work has ended, without keeping a core busy.
     fn wait(&self) -> Result<()>;
+
+    /// Lets the CPU see what the work, which has ended, wrote.
+    fn show_to_host(&self) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// Passes when some work has finished. If that work failed, every wait returns its error.
@@ -51,6 +56,12 @@ impl Fence {
 
     pub fn wait(&self) -> Result<()> {
         self.settle(|event| Some(event.wait())).unwrap_or(Ok(()))
+    }
+
+    /// Waits until the CPU may read what the work wrote. It costs a driver call each time.
+    pub fn wait_for_bytes(&self) -> Result<()> {
+        self.wait()?;
+        self.event().map_or(Ok(()), Event::show_to_host)
     }
 
     pub fn has_ended(&self) -> bool {

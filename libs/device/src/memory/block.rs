@@ -94,7 +94,11 @@ impl Block {
 
     /// Blocks until the CPU may access the bytes.
     pub fn wait(&self, access: Access) -> Result<()> {
-        self.awaited(access)?.iter().try_for_each(Fence::wait)
+        self.awaited(access)?.iter().try_for_each(Fence::wait)?;
+        match self.writer() {
+            Some(writer) if self.host().is_some() => writer.wait_for_bytes(),
+            _ => Ok(()),
+        }
     }
 
     /// Makes `queue` wait until it may access the bytes.
@@ -143,7 +147,8 @@ impl Block {
         if let Some(device) = self.device() {
             let is_needed = !(discard && access == Access::Write);
             if is_needed && !self.history.lock().shadow_is_current {
-                self.copy_shadow(device, Access::Read, stats)?.wait()?;
+                self.copy_shadow(device, Access::Read, stats)?
+                    .wait_for_bytes()?;
             }
             self.history.lock().shadow_is_current = true;
         }

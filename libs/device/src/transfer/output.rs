@@ -149,7 +149,7 @@ impl Delivery {
         // Dropping a DMA-BUF's block ends the CPU's access to it.
         for block in self.blocks {
             if let Some(fence) = block.writer().filter(|_| self.must_wait) {
-                fence.wait()?;
+                fence.wait_for_bytes()?;
             }
         }
         if let Some(header) = &self.header {

@@ -52,11 +52,15 @@ impl device::Event for Event {
 
     fn poll(&self) -> Option<Result<()>> {
         match self.event.command_execution_status().map(|status| status.0) {
-            // Only a wait makes the work's results visible. It returns at once by now.
-            Ok(CL_COMPLETE) => Some(self.event.wait().map_err(|status| error(WORK, status))),
+            Ok(CL_COMPLETE) => Some(Ok(())),
             Ok(running) if running > 0 => None,
             Ok(status) | Err(ClError(status)) => Some(Err(error(WORK, ClError(status)))),
         }
+    }
+
+    /// By the specification, a poll is no synchronisation point.
+    fn show_to_host(&self) -> Result<()> {
+        self.event.wait().map_err(|status| error(WORK, status))
     }
 
     /// NVIDIA's `clWaitForEvents` spins for as long as it waits. So on a GPU this polls: eagerly
