@@ -25,7 +25,9 @@ INLINE floats largest(Color c) { return greater(greater(c.r, c.g), c.b); }
 // Not a number becomes `low`.
 INLINE floats within(floats x, float low, float high) { return lesser(greater(x, low), high); }
 
-// Rounds to a code of up to 16 bits. Adding 2^23 leaves the nearest integer in the low bits.
-INLINE uints nearest_code(floats x, float max_code) {
-    return as_uints(within(x, 0.0f, max_code) + 0x1p23f) & 0xffffu;
-}
+// Adding this leaves the nearest integer in a float's low bits.
+#define ROUNDER 0x1p23f
+INLINE uints low_bits(floats x) { return as_uints(x) & 0xffffu; }
+
+// Rounds to a code of up to 16 bits.
+INLINE uints nearest_code(floats x, float max_code) { return low_bits(within(x, 0.0f, max_code) + ROUNDER); }

@@ -1,15 +1,14 @@
 // Writes a block's samples into the target, as its element type and in its format.
 
 // The R2 sequence: a fixed pattern whose neighbours differ as much as they can, in integers so that
-// it is the same on every device. Its 64 levels stop short of half a code either way, so that a
-// value that is a whole code stays that code.
+// it is the same on every device. Its 64 levels lie about 1.5, and stop short of half a code either
+// way, so that a value that is a whole code stays that code.
 INLINE floats noise(const Block *block, int sample) {
     const uint across = 0xc13fa9a9u, down = 0x91e10da5u;
     const int halved = is_subsampled(sample);
     const uint x = (block->x + column_of(sample)) >> halved, y = (block->y + line_of(sample)) >> halved;
     const uints phase = as_uints(LANE_NUMBERS) * ((2 >> halved) * across) + (x * across + y * down);
-    const floats level = as_floats((phase >> 9 & 0x3fu << 17) | as_uint(1.0f + 1.0f / 128)) - 1.5f;
-    return halved && component_of(sample) == 2 ? -level : level;
+    return as_floats((phase >> 9 & 0x3fu << 17) | as_uint(1.0f + 1.0f / 128));
 }
 
 // How codes become elements: floats by a factor and a term for each component, and integers with
@@ -26,8 +25,12 @@ INLINE uints element_of(const Block *block, int sample, Rounding rounding) {
     JOIN(vstore_, WIDE(half))(value, 0, (half *)&halves);
     return CONVERT(halves, uint);
 #else
-    const floats dithered = block->samples[sample] + noise(block, sample) * rounding.noise;
-    return nearest_code(dithered, MAX_CODE) << OUT_SHIFT;
+    // In parts of the largest code, as it costs a GPU nothing to clamp between 0 and 1.
+    const float sign = is_subsampled(sample) && component_of(sample) == 2 ? -1.0f : 1.0f;
+    const float strength = rounding.noise * (sign / MAX_CODE);
+    const floats dither = noise(block, sample) * strength - 1.5f * strength;
+    const floats part = within(block->samples[sample] * (1.0f / MAX_CODE) + dither, 0.0f, 1.0f);
+    return low_bits(part * MAX_CODE + ROUNDER) << OUT_SHIFT;
 #endif
 }
 
