@@ -8,10 +8,11 @@ ROWS_FUNCTION void draw_strip(int top, int2 size, PARAMETERS) {
         Block block;
         block.x = x, block.y = top;
         BEFORE_COLUMN
-        do {
+        // Counted from zero, a GPU's one round is seen not to be a loop, which would tie up registers.
+        for (int line = 0; line < STRIP && top + line < size.y; line += 2) {
+            block.y = top + line;
             STEPS
-            block.y += 2;
-        } while (block.y - top < STRIP && block.y < size.y);
+        }
     }
 }
 

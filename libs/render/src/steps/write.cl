@@ -36,7 +36,6 @@ INLINE uints element_of(const Block *block, int sample, Rounding rounding) {
 
 // Writes the low `word` bytes of each lane from byte `at` of a row, as far as the row goes.
 INLINE void store_within(global uchar *row, int row_bytes, int at, int word, uints words) {
-    if (at >= row_bytes) return;
     if (OUT_PADDED || (TARGET.widest_word > 0 && at + LANES * word <= row_bytes)) {
         store(row + at, word, words);
         return;
@@ -66,11 +65,13 @@ INLINE void write_line(const Block *block, const uints elements[SAMPLES], int n,
 
     global uchar *row = target + component.offset + (long)y * component.stride;
     const int start = (block->x >> packing.half_x) * packing.pitch;
+    const int row_bytes = component.width * packing.pitch;
     UNROLLED for (int i = 0; i < WORDS; i++) {
 #define WORD(lane) LANE(words[(i * LANES + lane) % WORDS], (i * LANES + lane) / WORDS)
         const int at = start + i * LANES * word;
+        if (i > 0 && at >= row_bytes) return;
         will_write(row + at + 2 * component.stride);
-        store_within(row, component.width * packing.pitch, at, word, (uints)(EACH_LANE(WORD)));
+        store_within(row, row_bytes, at, word, (uints)(EACH_LANE(WORD)));
     }
 }
 
