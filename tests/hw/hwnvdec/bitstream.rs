@@ -29,6 +29,7 @@ pub fn add(suite: &mut Suite) {
     suite.test(both_framings_give_the_same_pictures);
     suite.test(streams_without_b_frames_are_known_as_such);
     suite.test(fields_are_paired);
+    suite.test(single_fields_are_known_from_the_caps_on);
     suite.test(vp9_repeats_a_slot_that_has_been_stored);
     suite.test(vp9_repeats_stay_out_of_the_decoders_data);
     suite.test(a_crop_has_its_offsets);
@@ -192,6 +193,23 @@ fn streams_without_b_frames_are_known_as_such() {
         read(Codec::H264, &(camera.caps, camera.buffers))[0].order,
         Order::Unstated
     );
+}
+
+fn single_fields_are_known_from_the_caps_on() {
+    use gst_video::VideoBufferFlags as Flags;
+    let bottom_first = [Some(Flags::BOTTOM_FIELD), Some(Flags::TOP_FIELD)];
+    for (name, pair) in [
+        ("fields.h265.mkv", bottom_first),
+        ("open.h265.mkv", [None; 2]),
+    ] {
+        let clip = load(name);
+        let mut reader = Reader::new(Codec::H265);
+        reader.set_caps(clip.0.structure(0).unwrap());
+        assert_eq!(reader.has_single_fields(), pair[0].is_some());
+        let units = read(Codec::H265, &clip);
+        let found = Vec::from_iter(units.iter().map(|unit| unit.single_field));
+        assert_eq!(found, pair.repeat(units.len() / 2), "{name}");
+    }
 }
 
 fn fields_are_paired() {

@@ -62,6 +62,7 @@ const RECIPES: &[(&str, &str, &str, &str)] = &[
         X265,
         " -bsf:v hevc_metadata=crop_left=8:crop_top=6",
     ),
+    ("fields.h265.mkv", SHORT, X265, ":interlace=bff:bframes=0"),
     ("deep.h264.mp4", SHORT, X264, " -pix_fmt yuv422p10le"),
     (
         "open.h265.mp4",

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use gst_video::VideoBufferFlags;
+
 use super::order;
 use super::parameter_sets::{ActiveColor, Messages, ParameterSets, append, take_units};
 use super::sps::H265 as Sps;
@@ -122,6 +124,11 @@ impl H265 {
         let pps = self.pictures.get(&bits.ue()?)?;
         let sps = self.sequences.get(&pps.sequence)?;
         unit.window = sps.window;
+        unit.single_field = match messages.structure.filter(|_| sps.has_single_fields) {
+            Some(1 | 9 | 11) => Some(VideoBufferFlags::TOP_FIELD),
+            Some(2 | 10 | 12) => Some(VideoBufferFlags::BOTTOM_FIELD),
+            _ => None,
+        };
         self.color.update(sps.color, messages);
 
         bits.skip(pps.extra_bits)?;
@@ -216,6 +223,10 @@ impl Syntax for H265 {
 
     fn color(&self) -> Description {
         self.color.get()
+    }
+
+    fn has_single_fields(&self) -> bool {
+        self.sequences.values().any(|sps| sps.has_single_fields)
     }
 
     fn restart(&mut self) {

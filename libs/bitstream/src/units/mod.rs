@@ -174,6 +174,8 @@ pub struct Unit {
     pub data: Vec<u8>,
     pub role: Role,
     pub part: Part,
+    /// Which field it is, where a decoder gives each as a picture of its own, as in HEVC.
+    pub single_field: Option<gst_video::VideoBufferFlags>,
     /// Where in `data` each picture after the first begins: a second field, or the frames of a
     /// superframe or temporal unit.
     pub picture_starts: Vec<usize>,
@@ -249,6 +251,10 @@ trait Syntax: Send {
         Description::default()
     }
 
+    fn has_single_fields(&self) -> bool {
+        false
+    }
+
     /// Forgets what earlier pictures said about later ones.
     fn restart(&mut self) {}
 }
@@ -299,6 +305,11 @@ impl Reader {
     /// What the stream states about the colour of the latest picture.
     pub fn color(&self) -> Description {
         self.0.color()
+    }
+
+    /// Whether the headers so far say that a decoder gives each field as a picture of its own.
+    pub fn has_single_fields(&self) -> bool {
+        self.0.has_single_fields()
     }
 
     /// Says that another stream begins.

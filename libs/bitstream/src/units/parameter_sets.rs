@@ -58,15 +58,19 @@ pub struct Messages {
     /// The first field of the recovery point message, as an unsigned code.
     pub recovery_point: Option<u32>,
     pub preferred_transfer: Option<u8>,
+    /// The first four bits of the picture timing message: `pic_struct`, if an HEVC picture is a field.
+    pub structure: Option<u8>,
 }
 
 impl Messages {
     /// Takes in an SEI unit, given without its header.
     pub fn read(&mut self, body: &[u8]) {
+        const PICTURE_TIMING: usize = 1;
         const RECOVERY_POINT: usize = 6;
         const ALTERNATIVE_TRANSFER: usize = 147;
         for (kind, message) in nal::sei_messages(&nal::unescape(body)) {
             match kind {
+                PICTURE_TIMING => self.structure = message.first().map(|byte| byte >> 4),
                 RECOVERY_POINT => self.recovery_point = Bits::new(message).ue(),
                 ALTERNATIVE_TRANSFER => self.preferred_transfer = message.first().copied(),
                 _ => {}

@@ -26,6 +26,8 @@ pub struct H265 {
     pub top_temporal_layer: u32,
     pub separate_planes: bool,
     pub order_count_bits: Option<u32>,
+    /// Each picture is a field.
+    pub has_single_fields: bool,
     pub window: Option<Window>,
     pub color: Description,
 }
@@ -127,6 +129,8 @@ impl H265 {
         }
         bits.skip(2)?;
         self.color = read_usability_color(bits)?.for_chroma_format(chroma_format);
+        let _is_grey = bits.flag()?;
+        self.has_single_fields = bits.flag()?;
         Some(())
     }
 }

@@ -229,6 +229,12 @@ pub fn with_feature(mut plain: gst::Caps, feature: Option<&str>) -> gst::Caps {
     plain
 }
 
+/// `plain` with one field in each buffer.
+pub fn as_single_fields(mut plain: gst::Caps) -> gst::Caps {
+    plain.make_mut().set("interlace-mode", "alternate");
+    with_feature(plain, Some(SINGLE_FIELDS))
+}
+
 pub fn has_feature(caps: &gst::CapsRef, feature: &str) -> bool {
     caps.iter_with_features()
         .any(|(_, features)| !features.is_any() && features.contains(feature))

@@ -180,7 +180,7 @@ impl Engine {
             frame.cropped()
         };
         let (info, layout) = (&output.info, &frame.layout);
-        let is_as_negotiated = (info.width(), info.height()) == (layout.width, layout.height);
+        let is_as_negotiated = (info.width(), info.field_height()) == (layout.width, layout.height);
         if layout.format != info.format() || !(is_as_negotiated || output.takes_crop()) {
             let frame = format!("{}x{} {}", layout.width, layout.height, layout.format);
             return Err(Error::BadFrame(format!(

@@ -1,7 +1,7 @@
 //! Which output goes with which input.
 
 use gst_hw_device::memory;
-use gst_hw_device::transfer::caps::{SINGLE_FIELDS, any_raw, raw, with_feature};
+use gst_hw_device::transfer::caps::{any_raw, as_single_fields, raw, with_feature};
 use gst_hw_render::can_deinterlace;
 
 use super::{Fields, Mode};
@@ -11,11 +11,6 @@ const INTERLACING: &str = "interlace-mode";
 
 fn supported() -> gst::Caps {
     raw(memory::formats().filter(|&format| can_deinterlace(format)))
-}
-
-fn as_single_fields(mut caps: gst::Caps) -> gst::Caps {
-    caps.make_mut().set(INTERLACING, "alternate");
-    with_feature(caps, Some(SINGLE_FIELDS))
 }
 
 pub fn template() -> gst::Caps {

@@ -3,7 +3,7 @@
 use gst_video::{VideoColorimetry, VideoFormat, VideoInfo, VideoInterlaceMode};
 
 use gst_hw_bitstream::color::{self, Color};
-use gst_hw_bitstream::units::Codec;
+use gst_hw_bitstream::units::{Codec, Reader};
 use gst_hw_device::Api;
 use gst_hw_device::error::{Error, Result};
 use gst_hw_device::transfer::{MemoryKind, caps};
@@ -34,7 +34,9 @@ pub fn sink_template() -> gst::Caps {
 pub fn src_template() -> gst::Caps {
     use VideoFormat::*;
     let formats = [Nv12, P01010le, P016Le, Y444, Y44416le, Gbr];
-    caps::with_memory(&caps::raw(formats), &OUTPUTS)
+    let mut plain = caps::raw(formats);
+    plain.merge(caps::as_single_fields(caps::raw(formats)));
+    caps::with_memory(&plain, &OUTPUTS)
 }
 
 /// Reads the sink pad's caps. What they leave out is taken to be as in most streams, and is
@@ -81,13 +83,16 @@ pub fn requirements(caps: &gst::CapsRef) -> Result<Requirements> {
             .ok()
             .filter(|&n| n > 0)
     };
+    let mut headers = Reader::new(codec);
+    headers.set_caps(fields);
+    let pictures_in_frame = 1 + u32::from(headers.has_single_fields());
     Ok(Requirements {
         codec,
         chroma,
         depth: depth.unwrap_or(8),
         rgb: chroma == Chroma::Yuv444
             && colorimetry.is_some_and(|c| c.matrix() == gst_video::VideoColorMatrix::Rgb),
-        size: side("width").zip(side("height")),
+        size: side("width").zip(side("height").map(|rows| rows / pictures_in_frame)),
     })
 }
 
@@ -168,6 +173,23 @@ pub fn describe(
         .multiview_flags(given.multiview_flags())
         .build()
         .map_err(|cause| Error::BadFrame(cause.to_string()))
+}
+
+pub fn allows_single_fields(downstream: &gst::CapsRef) -> bool {
+    let fields = caps::as_single_fields(caps::any_raw());
+    downstream.can_intersect(&caps::with_memory(&fields, &OUTPUTS))
+}
+
+/// Describes the frames of which the pictures of `info` are the fields.
+pub fn of_single_fields(info: &VideoInfo) -> Result<VideoInfo> {
+    let frames = VideoInfo::builder(info.format(), info.width(), 2 * info.height())
+        .interlace_mode(VideoInterlaceMode::Alternate)
+        .par(info.par())
+        .fps(info.fps())
+        .colorimetry(&info.colorimetry())
+        .chroma_site(info.chroma_site())
+        .build();
+    frames.map_err(|cause| Error::BadFrame(cause.to_string()))
 }
 
 /// What nobody states stays unknown, unless that would cost the stream a part that it does state.

@@ -89,6 +89,7 @@ impl Decoding {
         // Every buffer is read, as one that is dropped may hold headers or metadata for later ones.
         let found = inspector.inspect(buffer);
         (found.hdr_damage).inspect(|damage| gst::warning!(CAT, "{damage}"));
+        let single_field = found.unit.as_ref().ok().and_then(|unit| unit.single_field);
         let is_awaited = selector.select(id, buffer, found.unit, segment, skip);
         if is_awaited {
             let color = inspector.color();
@@ -96,6 +97,7 @@ impl Decoding {
                 input: input.clone(),
                 segment: self.shared.segment.load(SeqCst),
                 color,
+                single_field,
                 unnamed: Some(color.unnamed)
                     .filter(|&own| own != UnnamedColor::from_buffer(buffer)),
                 hdr: found.hdr.filter(|_| HdrMeta::from_buffer(buffer).is_none()),

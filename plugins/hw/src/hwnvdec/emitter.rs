@@ -6,7 +6,9 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use gst::prelude::*;
 use gst_video::prelude::*;
-use gst_video::{VideoBufferFlags, VideoCodecFrame, VideoCodecFrameFlags, VideoDecoder};
+use gst_video::{
+    VideoBufferFlags, VideoCodecFrame, VideoCodecFrameFlags, VideoDecoder, VideoInterlaceMode,
+};
 
 use super::caps;
 use super::tickets::{Input, Shared, Ticket};
@@ -39,6 +41,7 @@ struct Negotiated {
     input: Arc<Input>,
     format: Format,
     color: Color,
+    has_single_fields: bool,
     output: Output,
 }
 
@@ -46,6 +49,7 @@ impl Negotiated {
     fn fits(&self, picture: &DecodedFrame, ticket: &Ticket) -> bool {
         self.format == picture.format
             && self.color == ticket.color
+            && self.has_single_fields == ticket.single_field.is_some()
             && Arc::ptr_eq(&self.input, &ticket.input)
     }
 
@@ -163,10 +167,11 @@ impl Emitter {
                 break;
             }
             let (input, format, color) = (ticket.input.clone(), picture.format, ticket.color);
+            let has_single_fields = ticket.single_field.is_some();
             self.in_hand
                 .iter_mut()
                 .for_each(|entry| entry.delivery = None);
-            self.negotiated = self.negotiate(input, format, color)?;
+            self.negotiated = self.negotiate(input, format, color, has_single_fields)?;
             if self.negotiated.is_none() {
                 let flushing = self
                     .element
@@ -188,12 +193,17 @@ impl Emitter {
         input: Arc<Input>,
         format: Format,
         color: Color,
+        has_single_fields: bool,
     ) -> Result<Option<Negotiated>> {
-        let info = caps::describe(&input.caps, input.state.info(), &format, &color)?;
+        let downstream = self.element.src_pad().peer_query_caps(None);
+        let mut info = caps::describe(&input.caps, input.state.info(), &format, &color)?;
+        // A downstream that knows nothing of single fields gets them as pictures of half the height.
+        if has_single_fields && caps::allows_single_fields(&downstream) {
+            info = caps::of_single_fields(&info)?;
+        }
         let mut plain = info.to_caps().map_err(|e| Error::BadFrame(e.to_string()))?;
         input.add_hdr_fields(plain.make_mut());
 
-        let downstream = self.element.src_pad().peer_query_caps(None);
         let in_kind = |kind| transfer::caps::with_memory(&plain, &[kind]);
         let mut offered = caps::OUTPUTS.to_vec();
         offered.retain(|&kind| {
@@ -238,6 +248,7 @@ impl Emitter {
             input,
             format,
             color,
+            has_single_fields,
             output,
         }))
     }
@@ -259,6 +270,13 @@ impl Emitter {
                 break;
             }
             let mut header = gst::Buffer::new();
+            if negotiated.output.info().interlace_mode() == VideoInterlaceMode::Alternate {
+                let field = entry
+                    .ticket
+                    .single_field
+                    .unwrap_or(VideoBufferFlags::empty());
+                header.make_mut().set_video_flags(field);
+            }
             if let Some(hdr) = &entry.ticket.hdr {
                 hdr.attach(header.make_mut());
             }

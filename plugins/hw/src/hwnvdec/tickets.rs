@@ -36,6 +36,7 @@ pub struct Ticket {
     /// The value of [`Shared::segment`] when it came.
     pub segment: u32,
     pub color: Color,
+    pub single_field: Option<gst_video::VideoBufferFlags>,
     /// The metas to attach. The base class carries over those of an `hdrparse` upstream.
     pub unnamed: Option<UnnamedColor>,
     pub hdr: Option<HdrMeta>,

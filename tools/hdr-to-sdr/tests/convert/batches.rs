@@ -115,10 +115,13 @@ fn no_output_replaces_an_input_or_another_output() {
 fn many_files_need_no_more_descriptors_than_a_few() {
     let folder = Folder::with("whole.mp4");
     folder.ffmpeg("-i whole.mp4 -t 0.1 -s 64x48 -c:a flac one.mkv");
-    for number in 0..60 {
+    // NVIDIA's driver takes about 60 for itself.
+    let has_gpu = gst_hw_tests::TestDevice::all().iter().any(|d| !d.is_cpu);
+    let limit = if has_gpu { 192 } else { 64 };
+    for number in 0..limit {
         folder.write(format!("{number}.mkv"), folder.read("one.mkv"));
     }
-    let script = r#"ulimit -n 64; exec "$0" [0-9]*.mkv --output-dir out --jobs 3"#;
-    let output = folder.shell(script);
-    assert_says(&text(&output), "60 converted");
+    let script = format!(r#"ulimit -n {limit}; exec "$0" [0-9]*.mkv --output-dir out --jobs 3"#);
+    let output = folder.shell(&script);
+    assert_says(&text(&output), &format!("{limit} converted"));
 }

@@ -125,14 +125,20 @@ fn each_matrix_of_an_mp4_is_applied() {
 
 fn single_fields_become_whole_frames() {
     let folder = Folder::new();
-    let still = "-f lavfi -i testsrc2=s=320x240:r=25,trim=end_frame=1,loop=9:1,format=yuv420p";
-    folder.ffmpeg(&format!("{still} {BT709} {H264} plain.mp4"));
-    for (order, name) in [("tff", "in.ts"), ("bff", "in.mkv")] {
+    // The smaller fields are too small for NVDEC, although their frames are not.
+    for (height, order, name) in [
+        (240, "tff", "in.ts"),
+        (320, "tff", "in.ts"),
+        (320, "bff", "in.mkv"),
+    ] {
+        let still =
+            format!("testsrc2=s=320x{height}:r=25,trim=end_frame=1,loop=9:1,format=yuv420p");
+        folder.ffmpeg(&format!("-f lavfi -i {still} {BT709} {H264} plain.mp4"));
         folder.ffmpeg(&format!(
             "-i plain.mp4 -vf setfield={order},separatefields,setfield=prog -colorspace bt709 \
              -color_primaries bt709 -color_trc bt709 {HEVC}:qp=10:interlace={order} {name}"
         ));
-        assert_shows(&folder, name, [320, 240], "null");
+        assert_shows(&folder, name, [320, height], "null");
         assert_eq!(folder.video(OUT)["field_order"], "progressive");
         assert_eq!(folder.times(OUT), folder.times("plain.mp4"));
     }
