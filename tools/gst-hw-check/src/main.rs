@@ -125,7 +125,7 @@ fn check(selector: &str) -> Result<()> {
     let [least, median, most] = speed::measure(&bench)?;
     row(
         "4K tone mapping (J5)",
-        format!("{median:.0} frames a second ({least:.0} to {most:.0})"),
+        format!("{median:.1} frames a second ({least:.1} to {most:.1})"),
     );
     if !all_work {
         bail!("not every route works");

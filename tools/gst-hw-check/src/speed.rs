@@ -5,7 +5,7 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 use gst_app::{AppSrc, AppSrcCallbacks};
 
-use crate::pipeline::{Bench, ON_DEVICE, hdr_source};
+use crate::pipeline::{Bench, ON_DEVICE, Pipeline, hdr_source};
 
 /// More than any cache holds.
 const FRAMES: u32 = 8;
@@ -30,15 +30,22 @@ pub fn measure(bench: &Bench) -> Result<[f64; 3]> {
     pipeline.get::<AppSrc>("in").set_callbacks(feed.build());
 
     // The element keeps a few frames unfinished. From then on, one leaves as one is finished.
-    while pipeline.stat("frames") < 2 * u64::from(FRAMES) {
-        ensure!(!pipeline.play(WINDOW / 10)?, "the stream ended");
-    }
+    play_frames(&pipeline, 2 * FRAMES, WINDOW / 10)?;
     let mut rates = [0.0; 3];
     for rate in &mut rates {
         let (start, before) = (Instant::now(), pipeline.stat("frames"));
-        pipeline.play(WINDOW)?;
+        play_frames(&pipeline, FRAMES, WINDOW)?;
         *rate = (pipeline.stat("frames") - before) as f64 / start.elapsed().as_secs_f64();
     }
     rates.sort_by(f64::total_cmp);
     Ok(rates)
+}
+
+/// Plays, a `step` at a time, until at least `count` more frames have left.
+fn play_frames(pipeline: &Pipeline, count: u32, step: gst::ClockTime) -> Result<()> {
+    let enough = pipeline.stat("frames") + u64::from(count);
+    while pipeline.stat("frames") < enough {
+        ensure!(!pipeline.play(step)?, "the stream ended");
+    }
+    Ok(())
 }

@@ -46,3 +46,15 @@ fn what_is_missing_is_named() {
         "{text}"
     );
 }
+
+#[test]
+fn with_a_read_only_home_the_cpu_is_still_listed() {
+    let mut command = command();
+    command.args(["--device", "opencl:99"]).env_clear();
+    command.envs([("HOME", "/proc"), ("GST_PLUGIN_SYSTEM_PATH", "")]);
+    let (_, text) = report(command.env("TMPDIR", env!("CARGO_TARGET_TMPDIR")));
+    assert!(
+        text.contains("present: ") && text.contains("opencl:0 ("),
+        "{text}"
+    );
+}

@@ -9,8 +9,8 @@ use gst::prelude::*;
 use gst_hw_tests::{Picture, Pipeline, Suite, rounds};
 use parking_lot::Mutex;
 
-use crate::driver::{Driver, imports};
-use crate::peers::{TONE_MAP, copies, is_in_dma_bufs, reference};
+use super::peers::{TONE_MAP, copies, is_in_dma_bufs, reference_between};
+use crate::stand_in::{Driver, imports};
 
 const FRAME: &str = "video/x-raw,format=NV12,width=640,height=480";
 
@@ -89,13 +89,15 @@ fn run(driver: Driver) -> [u64; 2] {
         Some(endings[0]),
         "{ending:?}"
     );
-    let (caps, copies) = (pad("sink").current_caps().unwrap(), copies(&element));
+    let [input, output] = ["sink", "src"].map(|name| pad(name).current_caps().unwrap());
+    let copies = copies(&element);
     drop((monitor, pipeline));
 
     let (written, descriptors): (Vec<_>, Vec<_>) = outputs.lock().iter().copied().unzip();
-    let mut in_system_memory = reference(TONE_MAP, &caps);
+    let mut in_system_memory = reference_between(TONE_MAP, &input, output.clone());
     let expected = Vec::from_iter(inputs.lock().iter().map(|p| digest(in_system_memory(p))));
-    assert!(written.len() == frames && written == expected);
+    let first_wrong = (0..frames).find(|&n| written[n] != expected[n]);
+    assert_eq!(first_wrong, None, "from {input} to {output}");
 
     // Before and after the stream, the loop shows a test pattern.
     let (looped, written) = (looped.lock(), HashSet::<_>::from_iter(written));

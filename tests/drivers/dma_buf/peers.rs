@@ -34,8 +34,16 @@ pub fn picture(seed: u64) -> Picture {
 
 /// What `chain` makes of each picture, from and to system memory.
 pub fn reference(chain: &str, caps: &gst::Caps) -> impl FnMut(&Picture) -> Picture + use<> {
-    let mut harness = harness(chain, caps);
-    harness.set_sink_caps_str("video/x-raw,format=NV12");
+    reference_between(chain, caps, "video/x-raw,format=NV12".parse().unwrap())
+}
+
+pub fn reference_between(
+    chain: &str,
+    input: &gst::Caps,
+    output: gst::Caps,
+) -> impl FnMut(&Picture) -> Picture + use<> {
+    let mut harness = harness(chain, input);
+    harness.set_sink_caps(output);
     move |picture| {
         let output = harness.push_and_pull(picture.to_buffer()).unwrap();
         Picture::read(&output, &picture.caps())

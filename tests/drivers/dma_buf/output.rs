@@ -4,10 +4,10 @@ use gst::prelude::*;
 use gst_hw_tests::{Suite, TIMEOUT};
 use gst_video::{VideoBufferPool, VideoMeta};
 
-use crate::driver::{Driver, imports};
-use crate::peers::{
+use super::peers::{
     self, Answer, Rig, Surface, TONE_MAP, Version, is_in_dma_bufs, picture, read, reference,
 };
+use crate::stand_in::{Driver, imports};
 
 const SYSTEM: &str = "video/x-raw,format=NV12";
 

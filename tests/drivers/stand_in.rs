@@ -1,4 +1,4 @@
-//! The ways in which a driver can meet a DMA-BUF, all played by the CPU's driver and `driver.c`.
+//! Loads and steers `stand_in.c`.
 
 use std::process::Command;
 use std::sync::OnceLock;
@@ -7,12 +7,14 @@ use std::sync::atomic::{AtomicI32, Ordering::SeqCst};
 use gst_hw_tests::stdout;
 
 #[repr(C)]
-struct Controls {
-    is_on: AtomicI32,
-    refuses: AtomicI32,
-    closes: AtomicI32,
+pub struct Controls {
+    driver: AtomicI32,
+    /// That of [`Driver::KeepsNoPrograms`].
+    pub version: AtomicI32,
     imports: AtomicI32,
     live: AtomicI32,
+    pub compilations: AtomicI32,
+    pub waits: AtomicI32,
 }
 
 static CONTROLS: OnceLock<&Controls> = OnceLock::new();
@@ -21,10 +23,10 @@ static CONTROLS: OnceLock<&Controls> = OnceLock::new();
 pub fn load() {
     let folder = tempfile::tempdir().unwrap();
     let (source, library) = (
-        folder.path().join("driver.c"),
-        folder.path().join("driver.so"),
+        folder.path().join("stand_in.c"),
+        folder.path().join("stand_in.so"),
     );
-    std::fs::write(&source, include_str!("driver.c")).unwrap();
+    std::fs::write(&source, include_str!("stand_in.c")).unwrap();
     let mut compiler = Command::new("cc");
     compiler.args(["-Wall", "-Wextra", "-Werror", "-shared", "-fPIC", "-o"]);
     stdout(compiler.args([&library, &source]).arg("-lOpenCL"));
@@ -38,36 +40,34 @@ pub fn load() {
     cl3::load_library().as_ref().unwrap();
 }
 
-fn controls() -> &'static Controls {
+pub fn controls() -> &'static Controls {
     CONTROLS.get().unwrap()
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Driver {
-    /// A GPU's, which leaves the descriptor open.
+    /// A CPU's, which works on a map of a DMA-BUF. All others have memory of their own.
+    Maps,
+    /// It imports nothing.
+    Copies,
+    /// It leaves the descriptor open.
     Imports,
     ImportsAndCloses,
     /// It says that it imports, but fails to.
     Refuses,
-    /// A GPU's that has only its own memory.
-    Copies,
-    /// A CPU's, which works on a map.
-    Maps,
+    FirstDeviceIsWrong,
+    ListsOneGpuTwice,
+    KeepsNoPrograms,
 }
 
 impl Driver {
+    /// Each way to meet a DMA-BUF.
     pub const ALL: [Self; 4] = [Self::Imports, Self::Refuses, Self::Copies, Self::Maps];
 
     /// Makes the devices that are opened from now on behave so.
     pub fn install(self) {
-        let controls = controls();
-        let is_on = !matches!(self, Self::Copies | Self::Maps);
-        controls.is_on.store(is_on.into(), SeqCst);
-        controls
-            .refuses
-            .store((self == Self::Refuses).into(), SeqCst);
-        (controls.closes).store((self == Self::ImportsAndCloses).into(), SeqCst);
-        controls.imports.store(0, SeqCst);
+        controls().driver.store(self as i32, SeqCst);
+        controls().imports.store(0, SeqCst);
         let action = if self == Self::Maps { "off" } else { "return" };
         fail::cfg("separate-device-memory", action).unwrap();
     }

@@ -3,8 +3,8 @@
 use gst::prelude::*;
 use gst_hw_tests::{Suite, Usage};
 
-use crate::driver::{Driver, imports, live_imports};
-use crate::peers::{Answer, Rig, Surface, TONE_MAP, Version, picture, read, reference};
+use super::peers::{Answer, Rig, Surface, TONE_MAP, Version, picture, read, reference};
+use crate::stand_in::{Driver, imports, live_imports};
 
 pub fn add(suite: &mut Suite) {
     suite.test(each_driver_reads_each_kind_of_surface);
