@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use gst::prelude::*;
 use gst_hw_device::{Api, Binding, Device, opencl};
-use gst_hw_tests::{Pipeline, Suite};
+use gst_hw_tests::{Picture, Pipeline, Suite};
 
 use crate::stand_in::{Driver, controls};
 
@@ -22,7 +22,7 @@ pub fn add(suite: &mut Suite) {
     );
     suite.test_if(has_two_cpus, need, two_drivers_of_one_gpu_are_two_devices);
     suite.test(a_program_is_compiled_once_and_a_bad_cache_costs_only_time);
-    suite.test(a_poll_that_sees_the_end_synchronises);
+    suite.test(a_download_is_synchronised_with_before_it_is_pushed);
 }
 
 /// Call it before any thread exists. GStreamer and PoCL keep the caches that they have.
@@ -118,12 +118,17 @@ fn a_program_is_compiled_once_and_a_bad_cache_costs_only_time() {
     fs::remove_dir_all(folder).unwrap();
 }
 
-fn a_poll_that_sees_the_end_synchronises() {
-    Driver::Copies.install();
-    let fence = open("").queue().unwrap().signal().unwrap();
-    let before = controls().waits.load(SeqCst);
-    while !fence.has_ended() {
-        std::thread::yield_now();
+fn a_download_is_synchronised_with_before_it_is_pushed() {
+    // A GPU's events are polled.
+    Driver::ListsOneGpuTwice.install();
+    let bin = gst::parse::bin_from_description("hwupload derive-device=opencl ! hwdownload", true)
+        .unwrap();
+    let mut harness = gst_check::Harness::with_element(&bin, Some("sink"), Some("src"));
+    let picture = Picture::new(gst_video::VideoFormat::Nv12, 64, 48, |row| row.fill(7));
+    harness.set_src_caps(picture.caps());
+    for _ in 0..5 {
+        let before = controls().waits.load(SeqCst);
+        let _output = harness.push_and_pull(picture.to_buffer()).unwrap();
+        assert!(controls().waits.load(SeqCst) > before);
     }
-    assert_eq!(controls().waits.load(SeqCst), before + 1);
 }
