@@ -95,6 +95,10 @@ pub fn media_type(caps: &gst::CapsRef) -> &str {
     caps.structure(0).map_or("", |fields| fields.name())
 }
 
+pub fn is_video(caps: &gst::CapsRef) -> bool {
+    media_type(caps).starts_with("video/") || media_type(caps).starts_with("image/")
+}
+
 pub fn codec_of(caps: &gst::CapsRef) -> Option<Codec> {
     Codec::from_caps(caps.structure(0)?)
 }
@@ -277,9 +281,7 @@ fn link_video(
         let is_chosen = match track {
             Some(id) => (headers.track_of(&new.stream_id().unwrap_or_default()))
                 .is_some_and(|track| track.id == id),
-            None => {
-                media_type(&caps).starts_with("video/") || media_type(&caps).starts_with("image/")
-            }
+            None => is_video(&caps),
         };
         if is_chosen && !pad(sink.upcast_ref(), "sink").is_linked() {
             noted.note(link(new, &caps, &sink, false));

@@ -4,6 +4,7 @@ import itertools
 import os
 import random
 import re
+import wave
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -37,7 +38,11 @@ def test_a_bad_file_is_named_and_the_others_still_come(tmp_path):
     (tmp_path / "text.mp4").write_text("no video " * 100)
     (tmp_path / "cut ! off.mp4").write_bytes(good.read_bytes()[:5000])
     os.mkfifo(tmp_path / "pipe.mp4")
+    with wave.open(str(tmp_path / "sound.wav"), "wb") as sound:
+        sound.setparams((1, 2, 8000, 0, "NONE", ""))
+        sound.writeframes(bytes(8000))
     causes = {
+        "sound.wav": "no video",
         "absent.mp4": "No such file",
         "empty.mp4": "empty",
         "text.mp4": "no format|no video",

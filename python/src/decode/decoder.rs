@@ -15,11 +15,10 @@ use crate::pipeline::{self, element, pad};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
-    Hardware,
+    /// It starts with this many engines, and takes more when its consumer waits.
+    Hardware { engines: u32 },
     /// With this many threads, or for zero as many as it likes.
-    Software {
-        threads: i32,
-    },
+    Software { threads: i32 },
 }
 
 pub struct Decoder<'a> {
@@ -40,7 +39,11 @@ impl<'a> Decoder<'a> {
     ) -> Result<Self> {
         let caps = &index.setup_at(0).caps;
         let elements = match kind {
-            Kind::Hardware => vec![device.hardware_decoder()?],
+            Kind::Hardware { engines } => {
+                let decoder = device.hardware_decoder()?;
+                decoder.set_property("min-engines", engines);
+                vec![decoder]
+            }
             Kind::Software { .. } if media_type(caps) == "video/x-raw" => {
                 vec![element("dropunwanted")?, element("videoconvert")?]
             }

@@ -3,8 +3,8 @@
 mod decoder;
 mod plan;
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, LazyLock};
 
 use gst::BufferFlags;
 use gst::prelude::*;
@@ -27,6 +27,16 @@ pub const MAX_BATCH_SIZE: usize = 65_535;
 const MAX_BATCH_BYTES: usize = 32 << 30;
 /// A batcher keeps the memory of its batches, so one that has made larger ones is not kept.
 const KEPT_BATCH_BYTES: usize = 1 << 30;
+/// Fewer seldom span enough keyframes for a second engine.
+const MANY_FRAMES: usize = 64;
+
+static CAT: LazyLock<gst::DebugCategory> = LazyLock::new(|| {
+    gst::DebugCategory::new(
+        "gsthw",
+        gst::DebugColorFlags::empty(),
+        Some("The Python package"),
+    )
+});
 
 pub struct Request {
     pub index: Arc<Index>,
@@ -72,10 +82,22 @@ impl Request {
         let software = Kind::Software {
             threads: self.shares_cores.into(),
         };
+        // The caller of a single tensor has nothing to do but wait.
+        let is_awaited = self.batch_size == self.frames.len() && !self.shares_cores;
+        let hardware = Kind::Hardware {
+            engines: if is_awaited && self.batch_size >= MANY_FRAMES {
+                self.device.engines as u32
+            } else {
+                0
+            },
+        };
         let outcome = match self.device.engines > 0 && self.index.codec().is_some() {
             // Only the bitstream tells for sure whether the GPU decodes it, and that may change.
-            true => run(Kind::Hardware).or_else(|error| match error {
-                Error::Video(_) => run(software),
+            true => run(hardware).or_else(|error| match error {
+                Error::Video(cause) => {
+                    gst::info!(CAT, "decoding {} in software: {cause}", self.index.source);
+                    run(software)
+                }
                 other => Err(other),
             }),
             false => run(software),

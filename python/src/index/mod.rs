@@ -14,7 +14,7 @@ use gst_hw_container::{Format, Picture, SECOND, Time};
 
 pub use self::packets::{PacketReader, Place};
 use self::survey::Survey;
-use crate::demuxer::{Container, Demuxer, codec_of};
+use crate::demuxer::{Container, Demuxer, codec_of, is_video};
 use crate::error::{Error, Result};
 use crate::source::{Reader, Source, Version};
 use crate::task::Stop;
@@ -82,6 +82,9 @@ impl Index {
         let Some(first) = survey.setups.first() else {
             return Err(Error::video("it has no video frame that can be decoded"));
         };
+        if !is_video(&first.caps) {
+            return Err(Error::video("it has no video"));
+        }
         let timeline = timeline::make(&survey, &container, &first.caps)?;
         let side = |name| u32::try_from(first.caps.structure(0)?.get::<i32>(name).ok()?).ok();
         let stated_size = side("width").zip(side("height"));
@@ -168,11 +171,12 @@ fn read_table(container: &Container, file: &mut Reader, stop: &Stop) -> Result<O
     let (Format::Mp4, Some(track)) = (container.headers.format, container.track()) else {
         return Ok(None);
     };
+    // Its thread finds the caps while this one reads the table.
+    let demuxer = Demuxer::new(container, file, 0..0, 1)?;
     let Some(samples) = gst_hw_container::mp4::samples(file, track.id)? else {
         return Ok(None);
     };
-    let first = Demuxer::new(container, file, 0..0, 1)?.next(stop)?;
-    let Some(caps) = first.and_then(|sample| sample.caps_owned()) else {
+    let Some(caps) = demuxer.next(stop)?.and_then(|sample| sample.caps_owned()) else {
         return Ok(None);
     };
     Survey::of_table(container, &samples, &caps, file, stop)

@@ -91,6 +91,7 @@ impl Survey {
             return Ok(None);
         }
         let mut survey = Self {
+            entries: Vec::with_capacity(samples.len()),
             is_partial: true,
             ..Self::default()
         };

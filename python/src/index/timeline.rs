@@ -80,11 +80,15 @@ fn stated_rate(caps: &gst::Caps) -> Option<f64> {
 }
 
 fn by_time(entries: &[Entry], coded: &[usize]) -> Vec<usize> {
-    let mut shown = coded.to_vec();
-    if coded.iter().all(|&at| entries[at].shown_at.is_some()) {
-        shown.sort_by_key(|&at| entries[at].shown_at);
-    }
-    shown
+    let timed = coded.iter().map(|&at| Some((entries[at].shown_at?, at)));
+    let Some(mut timed) = timed.collect::<Option<Vec<_>>>() else {
+        return coded.to_vec();
+    };
+    // Sorting each group is fast, and mostly leaves nothing to do.
+    let groups = timed.chunk_by_mut(|_, &(_, next)| !entries[next].is_key);
+    groups.for_each(|group| group.sort_by_key(|&(time, _)| time));
+    timed.sort_by_key(|&(time, _)| time);
+    timed.into_iter().map(|(_, at)| at).collect()
 }
 
 fn by_order_count(entries: &[Entry], coded: &[usize]) -> Vec<usize> {

@@ -2,12 +2,14 @@
 
 mod stream;
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use crossbeam_channel::{Receiver, Sender, TrySendError};
+use crossbeam_channel::{Receiver, SendTimeoutError, Sender};
 use gst::prelude::*;
+use gst_hw_meta::batch::Slot;
 
 use self::stream::Stream;
 pub use self::stream::uri_for;
@@ -20,6 +22,8 @@ use crate::task::{self, POLL, Stop, Task};
 
 /// Batches wait for the consumer until they have about this many frames of each stream.
 const QUEUED_FRAMES: usize = 8;
+/// No batch is dropped sooner, as frames come in bursts after a stall.
+const SHORTEST_STAY: Duration = Duration::from_millis(50);
 
 pub struct Settings {
     pub uris: Vec<String>,
@@ -54,25 +58,7 @@ impl Watch {
         let (sender, batches) = crossbeam_channel::bounded(room.max(2));
         let (notify, notices) = crossbeam_channel::unbounded();
         let dropped = Arc::<AtomicU64>::default();
-
-        let (oldest, counted) = (batches.clone(), dropped.clone());
-        // A live stream cannot wait, and its consumer wants the latest frames.
-        let consume = move |mut batch: Batch| {
-            let seconds = |slot: &gst_hw_meta::batch::Slot| {
-                slot.stream_time.get().map(|time| time.seconds_f64())
-            };
-            batch.times = batch
-                .slots
-                .iter()
-                .map(|slot| seconds(slot).unwrap_or(f64::NAN))
-                .collect();
-            while let Err(TrySendError::Full(unsent)) = sender.try_send(batch) {
-                let frames = oldest.try_recv().map_or(0, |old| old.slots.len());
-                counted.fetch_add(frames as u64, Relaxed);
-                batch = unsent;
-            }
-            Ok(())
-        };
+        let consume = queue(sender, batches.clone(), dropped.clone());
         let task = Task::start(move |outbox| {
             let batcher = Batcher::new(&settings.device)?;
             batcher.set_consumer(consume);
@@ -84,6 +70,31 @@ impl Watch {
             notices,
             dropped,
         })
+    }
+}
+
+/// A live stream cannot wait, and its consumer wants the latest frames, so the `oldest` make way.
+fn queue(
+    sender: Sender<Batch>,
+    oldest: Receiver<Batch>,
+    dropped: Arc<AtomicU64>,
+) -> impl FnMut(Batch) -> Result<()> {
+    let mut sent_at = VecDeque::from(vec![Instant::now(); sender.capacity().unwrap_or(1)]);
+    move |mut batch| {
+        let seconds = |slot: &Slot| {
+            slot.stream_time
+                .get()
+                .map_or(f64::NAN, |time| time.seconds_f64())
+        };
+        batch.times = batch.slots.iter().map(seconds).collect();
+        let deadline = sent_at.pop_front().expect("one is added for each") + SHORTEST_STAY;
+        while let Err(SendTimeoutError::Timeout(unsent)) = sender.send_deadline(batch, deadline) {
+            let frames = oldest.try_recv().map_or(0, |old| old.slots.len());
+            dropped.fetch_add(frames as u64, Relaxed);
+            batch = unsent;
+        }
+        sent_at.push_back(Instant::now());
+        Ok(())
     }
 }
 

@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import functools
 import importlib.util
 import itertools
 import os
@@ -50,6 +51,8 @@ SOURCES = {
 # How often a source is repeated for a long file, and for one of ten seconds.
 LONG = {"360p": 20, "1080p": 100, "4K": 50}
 SHORT = {"360p": 1, "1080p": 5, "4K": 5}
+# A GPU gets through a long file in less than one window.
+ENDLESS = {"360p": 500, "1080p": 500, "4K": 300}
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("jobs", nargs="*", default=["T1", "T2", "T3", "T4"], help="T1 to T5")
@@ -57,6 +60,7 @@ parser.add_argument("--sizes", default="360p,1080p,4K", help="or paths of your o
 parser.add_argument("--clips", type=Path, default=Path("target/python-clips"))
 parser.add_argument("--seconds", type=float, default=2, help="of each of three windows")
 parser.add_argument("--streams", type=int, default=128, help="for T5")
+parser.add_argument("--packets", type=int, default=128, help="of 188 bytes, in a datagram of T5")
 parser.add_argument("--no-peers", action="store_true")
 settings = parser.parse_args()
 
@@ -123,6 +127,11 @@ def check(path: Path) -> None:
         raise SystemExit(f"{path}: wrong frames")
 
 
+def read_all(path: Path) -> None:
+    for _ in gsthw.Video(path, **SMALL).batches(BATCH):
+        pass
+
+
 def ours(job: str, path: Path) -> None:
     video = gsthw.Video(path, **SMALL)
     if job == "T1":
@@ -144,10 +153,9 @@ def live(path: Path) -> None:
     """Another process sends the file to every port, as a transport stream over UDP."""
     ports = range(FIRST_PORT, FIRST_PORT + settings.streams)
     clients = ",".join(f"127.0.0.1:{port}" for port in ports)
-    sending = (
-        "fdsrc ! qtdemux ! h264parse config-interval=-1 ! mpegtsmux alignment=7 ! multiudpsink"
-    )
-    command = ["gst-launch-1.0", "-q", *sending.split(), f"clients={clients}"]
+    muxing = "fdsrc ! qtdemux ! h264parse config-interval=-1 ! mpegtsmux"
+    sending = f"{muxing} alignment={settings.packets} ! multiudpsink clients={clients}"
+    command = ["gst-launch-1.0", "-q", *sending.split()]
     uris = [f"udp://127.0.0.1:{port}" for port in ports]
     with path.open("rb") as file, subprocess.Popen(command, stdin=file) as sender:
         try:
@@ -220,6 +228,10 @@ def main() -> None:
         path = clip(size, SHORT if job == "T3" else LONG)
         device = gsthw.Video(path, **SMALL)[0].device
         print(f"{job} {size} on {device}", flush=True)
+        if job == "T1" and device != "cpu":
+            length = len(gsthw.Video(path))
+            latency(f"gsthw, all {length} frames", functools.partial(read_all, path))
+            path = clip(size, ENDLESS)
         ours(job, path)
         check(path)
         if not settings.no_peers and importlib.util.find_spec("torchcodec"):
