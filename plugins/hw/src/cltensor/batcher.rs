@@ -65,6 +65,7 @@ pub struct Entry<'a> {
 pub struct Batcher {
     pub outlet: Arc<Outlet>,
     state: Mutex<State>,
+    /// Tells the outlet's thread that a batch has closed or gone.
     changed: Condvar,
 }
 
@@ -73,8 +74,32 @@ struct State {
     engine: Engine,
     open: Option<Box<Batch>>,
     closed: VecDeque<Item>,
-    /// The pads that wait for room, in the order in which they came.
-    line: VecDeque<gst::Pad>,
+    /// The streams that wait for room, in the order in which they came.
+    line: VecDeque<Arc<Waiter>>,
+}
+
+/// Each is woken by itself. With many streams, waking them all takes longer than drawing a frame.
+struct Waiter {
+    batch_size: usize,
+    called: Condvar,
+}
+
+impl State {
+    /// Those at the head of the line for whom a slot is free. They may take those in any order.
+    fn admitted(&self) -> impl Iterator<Item = &Arc<Waiter>> {
+        let free = match (&self.open, self.line.front()) {
+            _ if self.closed.len() >= MAX_CLOSED => 0,
+            (Some(open), _) => open.shape.slots - open.slots.len(),
+            (None, first) => first.map_or(0, |first| first.batch_size),
+        };
+        self.line.iter().take(free)
+    }
+
+    fn call_admitted(&self) {
+        for waiter in self.admitted() {
+            waiter.called.notify_one();
+        }
+    }
 }
 
 impl Batcher {
@@ -114,7 +139,8 @@ impl Batcher {
         mut draw: impl FnMut(&mut Engine, &Target) -> Result<()>,
     ) -> Result<Flow> {
         let mut guard = self.state.lock();
-        if let Err(refusal) = self.wait_for_turn(&mut guard, pad) {
+        if let Err(refusal) = self.wait_for_turn(&mut guard, pad, entry.shape.slots) {
+            guard.call_admitted();
             return Ok(Err(refusal));
         }
         let state = &mut *guard;
@@ -151,20 +177,27 @@ impl Batcher {
             open.deadline = Instant::now().checked_add(timeout);
             self.outlet.wake();
         }
+        state.call_admitted();
         Ok(Ok(gst::FlowSuccess::Ok))
     }
 
     /// When downstream is the slower side, this gives each stream one slot in turn.
-    fn wait_for_turn(&self, state: &mut MutexGuard<State>, pad: &gst::Pad) -> Flow {
+    fn wait_for_turn(
+        &self,
+        state: &mut MutexGuard<State>,
+        pad: &gst::Pad,
+        batch_size: usize,
+    ) -> Flow {
         let is_flushing = || pad.pad_flags().contains(gst::PadFlags::FLUSHING);
-        state.line.push_back(pad.clone());
-        while !is_flushing() && (state.line[0] != *pad || state.closed.len() >= MAX_CLOSED) {
-            self.changed.wait(state);
+        let waiter = Arc::new(Waiter {
+            batch_size,
+            called: Condvar::new(),
+        });
+        state.line.push_back(waiter.clone());
+        while !is_flushing() && !state.admitted().any(|other| Arc::ptr_eq(other, &waiter)) {
+            waiter.called.wait(state);
         }
-        state.line.retain(|other| other != pad);
-        if !state.line.is_empty() {
-            self.changed.notify_all();
-        }
+        state.line.retain(|other| !Arc::ptr_eq(other, &waiter));
         match is_flushing() {
             true => Err(gst::FlowError::Flushing),
             false => self.outlet.flow(),
@@ -186,6 +219,7 @@ impl Batcher {
     fn close(&self, state: &mut State) {
         let filled = state.open.take().filter(|open| !open.slots.is_empty());
         state.closed.extend(filled.map(Item::Batch));
+        state.call_admitted();
         self.changed.notify_all();
         self.outlet.wake();
     }
@@ -201,20 +235,23 @@ impl Batcher {
                 self.close(&mut state);
             }
         }
-        self.changed.notify_all();
-        state.closed.pop_front()
+        let item = state.closed.pop_front();
+        state.call_admitted();
+        item
     }
 
     /// Lets a stream whose pad has begun to flush leave the line.
     pub fn interrupt(&self) {
-        let _state = self.state.lock();
-        self.changed.notify_all();
+        for waiter in &self.state.lock().line {
+            waiter.called.notify_one();
+        }
     }
 
     /// Drops all that has not gone downstream.
     pub fn clear(&self) {
         let mut state = self.state.lock();
         (state.open, state.closed) = Default::default();
+        state.call_admitted();
         self.changed.notify_all();
     }
 }
