@@ -106,17 +106,29 @@ impl CuvidDecoder {
         // SAFETY: `visible` lies within the surface, which lives until the queue has drained.
         let frame = unsafe { copier.copy(&mut *self.queue, MemoryHandle(address), &layout) }?;
 
-        let mut status = sys::CUVIDGETDECODESTATUS::default();
-        // SAFETY: the decoder is alive, its context is current, and `status` is writable.
-        let told = unsafe { (library()?.cuvidGetDecodeStatus)(self.handle, surface, &mut status) };
         let errors = [
             sys::cuvidDecodeStatus_Error,
             sys::cuvidDecodeStatus_Error_Concealed,
         ];
-        Ok((
-            frame,
-            told == sys::CUDA_SUCCESS && errors.contains(&status.decodeStatus),
-        ))
+        let status = self.status(surface);
+        Ok((frame, status.is_some_and(|status| errors.contains(&status))))
+    }
+
+    /// Whether the engine is known not to have finished the picture.
+    pub fn is_decoding(&self, surface: Surface) -> bool {
+        self.status(surface) == Some(sys::cuvidDecodeStatus_InProgress)
+    }
+
+    /// The driver does not tell it for every codec.
+    fn status(&self, surface: Surface) -> Option<sys::cuvidDecodeStatus> {
+        let (ask, _entered) = (
+            library().ok()?.cuvidGetDecodeStatus,
+            self.context.enter().ok()?,
+        );
+        let mut status = sys::CUVIDGETDECODESTATUS::default();
+        // SAFETY: the decoder is alive, its context is current, and `status` is writable.
+        let told = unsafe { ask(self.handle, surface, &mut status) };
+        (told == sys::CUDA_SUCCESS).then_some(status.decodeStatus)
     }
 }
 

@@ -1,6 +1,8 @@
 //! The decoder engines of a CUDA device.
 
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use gst_hw_bitstream::units::Codec;
 use gst_hw_device::error::{Error, Result};
@@ -25,6 +27,9 @@ use crate::session::{Gpu, Session, SessionFactory};
 
 /// Idle decoders may take the GPU's memory divided by this.
 const IDLE_FRACTION: u64 = 8;
+/// While this many live sessions wait in the driver, the others look at their pictures less often.
+const WAITERS_AN_ENGINE: usize = 2;
+const CROWDED_POLL: Duration = Duration::from_millis(4);
 
 /// What a device keeps from one stream to the next.
 #[derive(Default)]
@@ -32,6 +37,8 @@ struct Kept {
     abilities: Abilities,
     idle: IdleDecoders<CuvidDecoder>,
     total_bytes: OnceLock<u64>,
+    /// The live sessions that wait for a picture inside the driver.
+    waiters: AtomicUsize,
 }
 
 /// An element's CUDA device, which is opened when first needed.
@@ -184,7 +191,19 @@ impl Hardware for Factory {
         surface: Surface,
         visible: Rect,
     ) -> Result<(Frame, bool)> {
-        decoder.copy_out(surface, visible, &self.copier)
+        if !self.live {
+            return decoder.copy_out(surface, visible, &self.copier);
+        }
+        // The driver waits by polling, which takes several cores once a hundred streams do it.
+        let waiters = &self.gpu.kept.waiters;
+        let most = WAITERS_AN_ENGINE * decoder.geometry().support.engines;
+        while waiters.load(Relaxed) >= most.max(1) && decoder.is_decoding(surface) {
+            std::thread::sleep(CROWDED_POLL);
+        }
+        waiters.fetch_add(1, Relaxed);
+        let copied = decoder.copy_out(surface, visible, &self.copier);
+        waiters.fetch_sub(1, Relaxed);
+        copied
     }
 }
 
