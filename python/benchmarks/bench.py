@@ -60,7 +60,7 @@ parser.add_argument("--sizes", default="360p,1080p,4K", help="or paths of your o
 parser.add_argument("--clips", type=Path, default=Path("target/python-clips"))
 parser.add_argument("--seconds", type=float, default=2, help="of each of three windows")
 parser.add_argument("--streams", type=int, default=128, help="for T5")
-parser.add_argument("--packets", type=int, default=128, help="of 188 bytes, in a datagram of T5")
+parser.add_argument("--packets", type=int, default=7, help="of 188 bytes, in a datagram of T5")
 parser.add_argument("--no-peers", action="store_true")
 settings = parser.parse_args()
 
@@ -149,6 +149,13 @@ def ours(job: str, path: Path) -> None:
         live(path)
 
 
+def lost_datagrams() -> int:
+    """Those for which a socket on this machine had no room."""
+    lines = Path("/proc/net/snmp").read_text().splitlines()
+    names, counts = (line.split() for line in lines if line.startswith("Udp:"))
+    return int(counts[names.index("RcvbufErrors")])
+
+
 def live(path: Path) -> None:
     """Another process sends the file to every port, as a transport stream over UDP."""
     ports = range(FIRST_PORT, FIRST_PORT + settings.streams)
@@ -165,9 +172,13 @@ def live(path: Path) -> None:
                 while silent:
                     silent -= set(next(watcher).streams)
                 print(f"  all {len(uris)} streams play; they send {30 * len(uris)} frames a second")
-                early = watcher.dropped
+                settled = time.monotonic() + settings.seconds
+                while time.monotonic() < settled:
+                    next(watcher)
+                dropped, lost = watcher.dropped, lost_datagrams()
                 rate("gsthw", map(len, watcher), "frames")
-                print(f"  {watcher.dropped - early} frames were dropped, and {early} at the start")
+                dropped, lost = watcher.dropped - dropped, lost_datagrams() - lost
+                print(f"  meanwhile {dropped} frames were dropped, and {lost} datagrams lost")
         finally:
             sender.kill()
 

@@ -69,6 +69,41 @@ impl Container {
         self.track.map(|position| &self.headers.tracks[position])
     }
 
+    /// The track's caps, unless a parser has a say. The demuxer finds them in an MP4's headers, which
+    /// takes no pipeline and no thread.
+    pub fn mp4_caps(&self, file: &mut Reader) -> Result<Option<gst::Caps>> {
+        let (Some(factory), Some(track)) = (&self.factory, self.track()) else {
+            return Ok(None);
+        };
+        let mut start = gst::Buffer::new();
+        for atom in gst_hw_container::mp4::header_atoms(file)? {
+            let mut bytes = file.bytes_at(atom.start, atom.end - atom.start)?;
+            patch(&self.headers, atom.start, &mut bytes);
+            start
+                .make_mut()
+                .append_memory(gst::Memory::from_mut_slice(bytes));
+        }
+
+        let (demuxer, feed) = (
+            factory.create().build()?,
+            gst::Pad::new(gst::PadDirection::Src),
+        );
+        feed.link_full(&pad(&demuxer, "sink"), gst::PadLinkCheck::empty())?;
+        feed.set_active(true)?;
+        let _ = demuxer.set_state(gst::State::Paused);
+        feed.push_event(gst::event::StreamStart::new("gsthw"));
+        feed.push_event(gst::event::Segment::new(&gst::FormattedSegment::<
+            gst::format::Bytes,
+        >::new()));
+        // If this fails there are no pads.
+        let _ = feed.push(start);
+        let mut pads = demuxer.src_pads().into_iter();
+        let own = pads.find(|pad| is_track(pad, &self.headers, track.id));
+        let caps = own.and_then(|pad| pad.current_caps());
+        let _ = demuxer.set_state(gst::State::Null);
+        Ok(caps.filter(|caps| parser_for(caps, false).is_none()))
+    }
+
     pub fn is_raw(&self) -> bool {
         self.factory.is_none()
     }
@@ -77,6 +112,17 @@ impl Container {
     pub fn survives_gaps(&self) -> bool {
         self.is_raw() || matches!(media_type(&self.kind), "video/mpegts" | "video/mpeg")
     }
+}
+
+fn patch(headers: &Headers, start: u64, bytes: &mut [u8]) {
+    for (at, patch) in headers.patches_in(start, bytes.len()) {
+        bytes[at..][..patch.len()].copy_from_slice(patch);
+    }
+}
+
+fn is_track(pad: &gst::Pad, headers: &Headers, id: u64) -> bool {
+    let track = headers.track_of(&pad.stream_id().unwrap_or_default());
+    track.is_some_and(|track| track.id == id)
 }
 
 fn find_type(file: &Reader) -> Result<gst::Caps> {
@@ -205,9 +251,7 @@ fn source(
             true => bytes = after_gap,
             false => bytes.extend(after_gap),
         }
-        for (at, patch) in headers.patches_in(start, bytes.len()) {
-            bytes[at..][..patch.len()].copy_from_slice(patch);
-        }
+        patch(&headers, start, &mut bytes);
         let (mut buffer, mut reads) = (gst::Buffer::from_mut_slice(bytes), reads.lock());
         buffer.make_mut().set_offset(start);
         reads.truncate(REMEMBERED_READS - 1);
@@ -279,8 +323,7 @@ fn link_video(
     demuxer.connect_pad_added(move |_, new| {
         let caps = new.current_caps().unwrap_or_else(|| new.query_caps(None));
         let is_chosen = match track {
-            Some(id) => (headers.track_of(&new.stream_id().unwrap_or_default()))
-                .is_some_and(|track| track.id == id),
+            Some(id) => is_track(new, &headers, id),
             None => is_video(&caps),
         };
         if is_chosen && !pad(sink.upcast_ref(), "sink").is_linked() {

@@ -68,7 +68,7 @@ impl Drop for Pipeline {
 /// Makes a stock element, or says which Debian package has it.
 pub fn element(name: &str) -> Result<gst::Element> {
     let package = match name {
-        "clocksync" => "libgstreamer1.0-0",
+        "clocksync" | "queue" => "libgstreamer1.0-0",
         _ if name.ends_with("parse") => "gstreamer1.0-plugins-bad",
         _ => "gstreamer1.0-plugins-base",
     };

@@ -90,7 +90,12 @@ impl Reader {
 
 impl Read for Reader {
     fn read(&mut self, target: &mut [u8]) -> io::Result<usize> {
-        let count = (&self.bytes_at(self.position, target.len() as u64)?[..]).read(target)?;
+        let count = match &self.content {
+            Content::File(file) => file.read_at(target, self.position)?,
+            Content::Bytes(_) => {
+                (&self.bytes_at(self.position, target.len() as u64)?[..]).read(target)?
+            }
+        };
         self.position += count as u64;
         Ok(count)
     }

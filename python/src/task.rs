@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, SendTimeoutError, Sender};
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 
 use crate::error::{Error, Result};
 
@@ -24,19 +24,47 @@ pub fn stop_all() {
 
 /// Tells a task that its results are no longer wanted.
 #[derive(Clone, Default)]
-pub struct Stop(Arc<AtomicBool>);
+pub struct Stop {
+    is_set: Arc<AtomicBool>,
+    is_interrupted: Option<Arc<dyn Fn() -> bool + Send + Sync>>,
+}
 
 impl Stop {
     pub fn set(&self) {
-        self.0.store(true, SeqCst);
+        self.is_set.store(true, SeqCst);
     }
 
     pub fn check(&self) -> Result<()> {
-        match self.0.load(SeqCst) || IS_EXITING.load(SeqCst) {
+        if self.is_interrupted.as_ref().is_some_and(|ask| ask()) {
+            self.set();
+        }
+        match self.is_set.load(SeqCst) || IS_EXITING.load(SeqCst) {
             true => Err(Error::Stopped),
             false => Ok(()),
         }
     }
+}
+
+/// Does `work` on this thread, which saves short work the time that another takes to wake.
+pub fn run_here<T>(
+    is_interrupted: impl Fn() -> bool + Send + Sync + 'static,
+    work: impl FnOnce(&Stop) -> Result<T>,
+) -> Result<T> {
+    let last_asked = Mutex::new(Instant::now());
+    let ask = move || {
+        let mut last_asked = last_asked.lock();
+        let is_due = last_asked.elapsed() >= POLL;
+        if is_due {
+            *last_asked = Instant::now();
+        }
+        is_due && is_interrupted()
+    };
+    let stop = Stop {
+        is_interrupted: Some(Arc::new(ask)),
+        ..Stop::default()
+    };
+    let _at_work = AT_WORK.read_recursive();
+    stop.check().and_then(|()| work(&stop))
 }
 
 /// The waiting end of a task. Dropping it stops the work.

@@ -45,6 +45,7 @@ RECIPES = {
     "mpeg2.ts": "-c:v mpeg2video -bf 2 -g 12 -q:v 4",
     "mpeg2.mpg": ("", "mpeg2.ts", ""),
     "mpeg4.avi": "-c:v mpeg4 -bf 2 -g 12 -q:v 4",
+    "mpeg4.mp4": ("", "mpeg4.avi", ""),
     "jpeg.avi": "-c:v mjpeg -q:v 4 -pix_fmt yuvj420p",
     "prores.mov": "-c:v prores -pix_fmt yuv422p10le",
 }

@@ -2,6 +2,7 @@
 
 import contextlib
 import http.server
+import itertools
 import socket
 import subprocess
 import threading
@@ -9,7 +10,7 @@ import time
 
 import numpy as np
 import pytest
-from clips import clip, numbers
+from clips import LENGTH, clip, numbers
 
 import gsthw
 
@@ -49,8 +50,8 @@ def test_a_slow_consumer_gets_the_latest_frames():
 
 
 @contextlib.contextmanager
-def sending(port):
-    options = ["-v", "error", "-nostdin", "-re", "-stream_loop", "-1", "-i", clip("h264.mp4")]
+def sending(port, speed=1):
+    options = ["-v", "error", "-nostdin", "-readrate", str(speed), "-i", clip("long.mp4")]
     target = ["-c", "copy", "-f", "mpegts", f"udp://127.0.0.1:{port}?pkt_size=1316"]
     with subprocess.Popen(["ffmpeg", *options, *target]) as sender:
         try:
@@ -59,10 +60,24 @@ def sending(port):
             sender.kill()
 
 
-def test_it_reconnects_to_a_stream_that_falls_silent():
+@pytest.fixture
+def port():
     with socket.socket(type=socket.SOCK_DGRAM) as probe:
         probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
+        return probe.getsockname()[1]
+
+
+def test_a_stream_that_cannot_be_kept_up_with_skips_to_a_keyframe(port):
+    options = {"size": (1024, 1024), "device": "cpu", "timeout": 0}
+    with gsthw.watch([f"udp://127.0.0.1:{port}"], **options) as watcher, sending(port, speed=30):
+        seen = (numbers(batch)[0] for batch in watcher)
+        skips = (b for a, b in itertools.pairwise(seen) if b != (a + 1) % LENGTH)
+        # The reordering of B-frames may leave a gap before that.
+        assert any(number % 24 == 0 for number in itertools.islice(skips, 8))
+        assert watcher.dropped > 0
+
+
+def test_it_reconnects_to_a_stream_that_falls_silent(port):
     with gsthw.watch([f"udp://127.0.0.1:{port}"], reconnect_after=3) as watcher:
         with sending(port):
             next(watcher)

@@ -171,12 +171,15 @@ fn read_table(container: &Container, file: &mut Reader, stop: &Stop) -> Result<O
     let (Format::Mp4, Some(track)) = (container.headers.format, container.track()) else {
         return Ok(None);
     };
-    // Its thread finds the caps while this one reads the table.
-    let demuxer = Demuxer::new(container, file, 0..0, 1)?;
     let Some(samples) = gst_hw_container::mp4::samples(file, track.id)? else {
         return Ok(None);
     };
-    let Some(caps) = demuxer.next(stop)?.and_then(|sample| sample.caps_owned()) else {
+    let mut caps = container.mp4_caps(file)?;
+    if caps.is_none() {
+        let first = Demuxer::new(container, file, 0..0, 1)?.next(stop)?;
+        caps = first.and_then(|sample| sample.caps_owned());
+    }
+    let Some(caps) = caps else {
         return Ok(None);
     };
     Survey::of_table(container, &samples, &caps, file, stop)

@@ -27,7 +27,8 @@ pub struct Timeline {
 
 pub fn make(survey: &Survey, container: &Container, caps: &gst::Caps) -> Result<Timeline> {
     let entries = &survey.entries[..];
-    let coded = Vec::from_iter((0..entries.len()).filter(|&at| entries[at].shows_frame));
+    let mut coded = Vec::from_iter(0..entries.len());
+    coded.retain(|&at| entries[at].shows_frame);
     let shown = match codec_of(caps).map(Codec::reorders) {
         Some(false) => coded.clone(),
         Some(true) if !survey.is_partial => by_order_count(entries, &coded),
@@ -80,10 +81,14 @@ fn stated_rate(caps: &gst::Caps) -> Option<f64> {
 }
 
 fn by_time(entries: &[Entry], coded: &[usize]) -> Vec<usize> {
-    let timed = coded.iter().map(|&at| Some((entries[at].shown_at?, at)));
-    let Some(mut timed) = timed.collect::<Option<Vec<_>>>() else {
+    if coded.iter().any(|&at| entries[at].shown_at.is_none()) {
         return coded.to_vec();
-    };
+    }
+    let mut timed = Vec::from_iter(
+        coded
+            .iter()
+            .map(|&at| (entries[at].shown_at.unwrap_or(0), at)),
+    );
     // Sorting each group is fast, and mostly leaves nothing to do.
     let groups = timed.chunk_by_mut(|_, &(_, next)| !entries[next].is_key);
     groups.for_each(|group| group.sort_by_key(|&(time, _)| time));
@@ -114,12 +119,13 @@ fn times(entries: &[Entry], coded: &[usize], shown: &[usize]) -> Vec<Option<Time
     let list = |order: &[usize], time: fn(&Entry) -> Option<Time>| {
         Vec::from_iter(order.iter().map(|&at| time(&entries[at])))
     };
-    let (shown_at, decoded_at) = (list(coded, |e| e.shown_at), list(coded, |e| e.decoded_at));
+    let all_have =
+        |time: fn(&Entry) -> Option<Time>| coded.iter().all(|&at| time(&entries[at]).is_some());
     // AVI has only times of decoding, which some muxers pass off as those of showing.
-    let times = if shown_at.contains(&None) && !decoded_at.contains(&None) {
-        decoded_at
-    } else if shown_at.is_sorted() {
-        shown_at
+    let times = if !all_have(|e| e.shown_at) && all_have(|e| e.decoded_at) {
+        list(coded, |e| e.decoded_at)
+    } else if coded.is_sorted_by_key(|&at| entries[at].shown_at) {
+        list(coded, |e| e.shown_at)
     } else {
         list(shown, |e| e.shown_at)
     };

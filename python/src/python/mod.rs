@@ -8,7 +8,7 @@ mod video;
 mod watch;
 
 use std::ffi::CString;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use crossbeam_channel::RecvTimeoutError;
 use pyo3::exceptions::{PyIndexError, PyOSError, PyRuntimeError, PyRuntimeWarning};
@@ -53,17 +53,20 @@ fn wait<T: Send>(py: Python, task: &Task<T>) -> PyResult<T> {
     Ok(next(py, task)?.unwrap_or(Err(Error::Stopped))?)
 }
 
-/// Runs `work` on another thread, so that Ctrl-C need not wait for it.
-fn run<T: Send + 'static>(
-    py: Python,
-    work: impl FnOnce(&Stop) -> Result<T> + Send + 'static,
-) -> PyResult<T> {
+/// Runs `work` without the GIL. Ctrl-C stops it.
+fn run<T: Send>(py: Python, work: impl FnOnce(&Stop) -> Result<T> + Send) -> PyResult<T> {
     process::DRIVERS.check()?;
-    let task = Task::start(|outbox| outbox.send(work(&outbox.stop)?))?;
-    let result = wait(py, &task)?;
-    // The caller may fork next, and the thread must then hold no lock.
-    next(py, &task)?;
-    Ok(result)
+    let raised = Arc::new(OnceLock::new());
+    let noted = raised.clone();
+    let is_interrupted = move || {
+        let handled = Python::try_attach(|py| py.check_signals()).unwrap_or(Ok(()));
+        handled.map_err(|error| noted.set(error)).is_err()
+    };
+    let outcome = py.detach(|| task::run_here(is_interrupted, work));
+    match raised.get() {
+        Some(error) => Err(error.clone_ref(py)),
+        None => Ok(outcome?),
+    }
 }
 
 fn open_device(py: Python, choice: Choice) -> PyResult<Arc<Device>> {

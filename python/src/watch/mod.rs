@@ -1,5 +1,6 @@
 //! Live streams, batched together as their frames come.
 
+mod backlog;
 mod stream;
 
 use std::collections::VecDeque;
@@ -48,7 +49,7 @@ pub struct Watch {
     /// It closes after the last batch.
     pub batches: Receiver<Batch>,
     pub notices: Receiver<Notice>,
-    /// The frames that the consumer was too slow for.
+    /// The frames that the decoders or the consumer were too slow for.
     pub dropped: Arc<AtomicU64>,
 }
 
@@ -59,10 +60,11 @@ impl Watch {
         let (notify, notices) = crossbeam_channel::unbounded();
         let dropped = Arc::<AtomicU64>::default();
         let consume = queue(sender, batches.clone(), dropped.clone());
+        let counted = dropped.clone();
         let task = Task::start(move |outbox| {
             let batcher = Batcher::new(&settings.device)?;
             batcher.set_consumer(consume);
-            run(&settings, &batcher, &notify, &outbox.stop)
+            run(&settings, &batcher, &notify, &counted, &outbox.stop)
         })?;
         Ok(Self {
             task,
@@ -98,7 +100,13 @@ fn queue(
     }
 }
 
-fn run(settings: &Settings, batcher: &Batcher, notify: &Sender<Notice>, stop: &Stop) -> Result<()> {
+fn run(
+    settings: &Settings,
+    batcher: &Batcher,
+    notify: &Sender<Notice>,
+    dropped: &Arc<AtomicU64>,
+    stop: &Stop,
+) -> Result<()> {
     settings
         .options
         .apply(&batcher.cltensor, settings.batch_size);
@@ -115,6 +123,7 @@ fn run(settings: &Settings, batcher: &Batcher, notify: &Sender<Notice>, stop: &S
                 input,
                 settings,
                 stop: &streams_stop,
+                dropped,
             };
             let thread = std::thread::Builder::new().name("gsthw-stream".into());
             thread

@@ -2,13 +2,15 @@
 
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::Sender;
 use gst::prelude::*;
 use gst::{PadProbeReturn, PadProbeType};
+use parking_lot::Mutex;
 
+use super::backlog::{Backlog, Fate};
 use super::{Notice, Settings};
 use crate::error::{Error, Result};
 use crate::pipeline::{Pipeline, element, pad};
@@ -46,12 +48,15 @@ pub struct Stream<'a> {
     pub input: &'a gst::Pad,
     pub settings: &'a Settings,
     pub stop: &'a Stop,
+    pub dropped: &'a Arc<AtomicU64>,
 }
 
 /// What a connection's streaming thread has seen.
 #[derive(Default)]
 struct Signs {
     frame: AtomicBool,
+    /// Packets wait for the decoder, so the stream is not silent.
+    backlog: AtomicBool,
     end: AtomicBool,
 }
 
@@ -102,6 +107,9 @@ impl Stream<'_> {
                 if signs.frame.swap(false, Relaxed) {
                     (last_frame, *has_played) = (Instant::now(), true);
                 }
+                if signs.backlog.swap(false, Relaxed) {
+                    last_frame = Instant::now();
+                }
                 pipeline.failure.take()?;
                 let limit = self.settings.reconnect_after;
                 if last_frame.elapsed() > limit && !self.is_file() {
@@ -127,18 +135,27 @@ impl Stream<'_> {
     /// Gives the pad that is linked to the batcher too.
     fn connect(&self, signs: &Arc<Signs>) -> Result<(Pipeline, gst::Pad)> {
         let (pipeline, pacer) = (self.settings.device.pipeline(), element("clocksync")?);
-        let decoder = self.decoder()?;
+        let (source, queue, decoder) = (self.source()?, element("queue")?, self.decoder()?);
         pacer.set_property("sync-to-first", true);
-        pipeline.bin.add_many([&decoder, &pacer])?;
-        let (output, failure) = (pad(&pacer, "src"), pipeline.failure.clone());
-        decoder.connect_pad_added(move |_, frames| {
-            let sink = pad(&pacer, "sink");
-            if !sink.is_linked() {
-                // Files and segmented streams come faster than they play.
-                let mut latency = gst::query::Latency::new();
-                pacer.set_property("sync", !(frames.query(&mut latency) && latency.result().0));
-                failure.note(frames.link(&sink).map(drop).map_err(Error::from));
+        pipeline.bin.add_many([&source, &queue, &decoder, &pacer])?;
+        queue.link(&decoder)?;
+        let (output, pacer_input) = (pad(&pacer, "src"), pad(&pacer, "sink"));
+        let failure = pipeline.failure.clone();
+        decoder.connect_pad_added(move |_, frames| failure.note(link_first(frames, &pacer_input)));
+
+        let (failure, seen, dropped) = (
+            pipeline.failure.clone(),
+            signs.clone(),
+            self.dropped.clone(),
+        );
+        source.connect_pad_added(move |_, packets| {
+            let (queue_input, mut latency) = (pad(&queue, "sink"), gst::query::Latency::new());
+            // Files and segmented streams come faster than they play, and can wait.
+            if !queue_input.is_linked() && packets.query(&mut latency) && latency.result().0 {
+                pacer.set_property("sync", false);
+                keep_up(&queue, seen.clone(), dropped.clone());
             }
+            failure.note(link_first(packets, &queue_input));
         });
 
         let signs = signs.clone();
@@ -163,27 +180,84 @@ impl Stream<'_> {
         Ok((pipeline, output))
     }
 
+    /// Gives the packets of the video, parsed.
+    fn source(&self) -> Result<gst::Element> {
+        let source = element("uridecodebin")?;
+        let frames = gst::Caps::builder("video/x-raw").any_features().build();
+        source.set_property("uri", self.uri);
+        source.set_property("caps", frames);
+        source.set_property("expose-all-streams", false);
+        on_autoplug(&source, gst::ElementFactoryType::DECODER, "expose");
+        on_added(&source, |name, added| match name {
+            "udpsrc" => added.set_property("buffer-size", UDP_BUFFER_BYTES),
+            "rtspsrc" => added.set_property("latency", JITTER_MILLISECONDS),
+            _ => {}
+        });
+        Ok(source)
+    }
+
     fn decoder(&self) -> Result<gst::Element> {
-        let (decoder, device) = (element("uridecodebin")?, &self.settings.device);
-        decoder.set_property("uri", self.uri);
-        decoder.set_property(
-            "caps",
-            gst::Caps::builder("video/x-raw").any_features().build(),
-        );
-        decoder.set_property("expose-all-streams", false);
+        let (decoder, device) = (element("decodebin")?, &self.settings.device);
         decoder.set_property("force-sw-decoders", device.engines == 0);
-        let (bin, selector) = (decoder.downcast_ref::<gst::Bin>(), device.selector.clone());
-        bin.expect("it is one")
-            .connect_deep_element_added(move |_, _, added| {
-                match added.factory().map(|factory| factory.name()).as_deref() {
-                    Some("hwnvdec") => added.set_property("device", &selector),
-                    Some("udpsrc") => added.set_property("buffer-size", UDP_BUFFER_BYTES),
-                    Some("rtspsrc") => added.set_property("latency", JITTER_MILLISECONDS),
-                    _ => {}
-                }
-            });
+        on_autoplug(&decoder, gst::ElementFactoryType::PARSER, "skip");
+        let selector = device.selector.clone();
+        on_added(&decoder, move |name, added| {
+            if name == "hwnvdec" {
+                added.set_property("device", &selector);
+            }
+        });
         Ok(decoder)
     }
+}
+
+fn link_first(from: &gst::Pad, to: &gst::Pad) -> Result<()> {
+    if !to.is_linked() {
+        from.link(to)?;
+    }
+    Ok(())
+}
+
+/// Has a `decodebin` do as `choice` says in place of plugging an element of this `kind`.
+fn on_autoplug(bin: &gst::Element, kind: gst::ElementFactoryType, choice: &'static str) {
+    bin.connect("autoplug-select", false, move |values| {
+        let factory = values[3].get::<gst::ElementFactory>().ok()?;
+        let choices =
+            glib::EnumClass::with_type(glib::Type::from_name("GstAutoplugSelectResult")?)?;
+        choices.to_value_by_nick(if factory.has_type(kind) {
+            choice
+        } else {
+            "try"
+        })
+    });
+}
+
+/// Gives each element that comes into `bin`, with its factory's name.
+fn on_added(bin: &gst::Element, set_up: impl Fn(&str, &gst::Element) + Send + Sync + 'static) {
+    let bin: &gst::Bin = bin.downcast_ref().expect("it is one");
+    bin.connect_deep_element_added(move |_, _, added| {
+        added
+            .factory()
+            .inspect(|factory| set_up(&factory.name(), added));
+    });
+}
+
+/// Drops the packets that the decoder after `queue` has no time for.
+fn keep_up(queue: &gst::Element, signs: Arc<Signs>, dropped: Arc<AtomicU64>) {
+    let backlog = Mutex::new(Backlog::of(queue));
+    pad(queue, "sink").add_probe(PadProbeType::BUFFER, move |pad, probed| {
+        let (Some(queue), Some(packet)) = (pad.parent_element(), probed.buffer_mut()) else {
+            return PadProbeReturn::Ok;
+        };
+        match backlog.lock().admit(&queue, packet) {
+            Fate::Queued => return PadProbeReturn::Ok,
+            Fate::Late => signs.backlog.store(true, Relaxed),
+            Fate::Orphaned => {}
+        }
+        dropped.fetch_add(1, Relaxed);
+        // With `Drop`, GStreamer 1.22 would free the packet that the bindings have freed.
+        probed.take_buffer();
+        PadProbeReturn::Handled
+    });
 }
 
 /// Has `cltensor` keep to its timeout even for a single file.

@@ -6,6 +6,8 @@ mod finish;
 mod metadata;
 mod samples;
 
+use std::ops::Range;
+
 use anyhow::{Result, bail};
 use mp4_atom::{Elst, Mdhd, Mvhd, Stts, Tkhd, Tref};
 
@@ -67,6 +69,21 @@ pub(crate) fn read(file: &mut impl File) -> Result<Headers> {
     }
     headers.patches.sort_by_key(|patch| patch.offset);
     Ok(headers)
+}
+
+/// Where the atoms are from which a demuxer learns of the tracks: the type, and then the index.
+pub fn header_atoms(file: &mut impl File) -> Result<Vec<Range<u64>>> {
+    let (mut start, mut found) = (0, Vec::new());
+    for (name, body) in atom::top_level(file)? {
+        if matches!(&name, b"ftyp" | b"moov") {
+            found.push(start..body.end);
+        }
+        if &name == b"moov" {
+            break;
+        }
+        start = body.end;
+    }
+    Ok(found)
 }
 
 fn traks(moov: Atom<'_>) -> impl Iterator<Item = Atom<'_>> {

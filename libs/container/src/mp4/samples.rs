@@ -85,7 +85,10 @@ impl List {
         };
         let sizes: Box<dyn Iterator<Item = u32>> = match table.get::<Stsz>()?.samples {
             StszSamples::Identical { count, size } => Box::new(repeat_n(size, count as usize)),
-            StszSamples::Different { sizes } => Box::new(sizes.into_iter()),
+            StszSamples::Different { sizes } => {
+                list.samples.reserve(sizes.len().min(MOST_SAMPLES));
+                Box::new(sizes.into_iter())
+            }
         };
         let (stts, ctts) = (
             table.get::<Stts>()?,
