@@ -122,7 +122,7 @@ class Watcher:
 
     @property
     def dropped(self) -> int:
-        """The frames so far that were dropped because they could not be decoded or taken in time."""
+        """The frames so far that could not be decoded or taken in time."""
 
     def close(self) -> None:
         """Disconnects from every stream."""

@@ -124,7 +124,8 @@ impl Device {
     pub fn parallel_files(&self) -> usize {
         match self.engines {
             0 => std::thread::available_parallelism().map_or(1, usize::from),
-            engines => 2 * engines,
+            // The driver spreads sessions unevenly, so two for each leave some engines idle.
+            engines => 3 * engines,
         }
     }
 

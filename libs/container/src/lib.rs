@@ -208,8 +208,11 @@ pub fn read(file: &mut impl File) -> Result<Headers> {
 /// The entry point for fuzzing, shared by the target under `fuzz/` and the seeded test.
 pub fn fuzz(bytes: &[u8]) {
     let mut file = std::io::Cursor::new(bytes);
-    if read(&mut file).is_ok_and(|headers| headers.format == Format::Matroska) {
-        let _ = matroska::is_damaged(&mut file);
+    let headers = read(&mut file).unwrap_or_default();
+    match (headers.format, headers.tracks.first()) {
+        (Format::Matroska, _) => drop(matroska::is_damaged(&mut file)),
+        (Format::Mp4, Some(track)) => drop(mp4::samples(&mut file, track.id)),
+        _ => {}
     }
 }
 

@@ -41,7 +41,12 @@ pub fn samples(file: &mut impl File, id: u64) -> Result<Option<Vec<Sample>>> {
         trak.get::<Tkhd>()
             .is_some_and(|tkhd| u64::from(tkhd.track_id) == id)
     };
-    let Some(mut list) = traks(moov).find(is_wanted).and_then(List::of_table) else {
+    // A sample takes at least a byte.
+    let most = MOST_SAMPLES.min(file.length()? as usize);
+    let Some(mut list) = traks(moov)
+        .find(is_wanted)
+        .and_then(|trak| List::of_table(trak, most))
+    else {
         return Ok(None);
     };
 
@@ -58,21 +63,22 @@ pub fn samples(file: &mut impl File, id: u64) -> Result<Option<Vec<Sample>>> {
         added.with_context(|| format!("its fragment at byte {start} is damaged"))?;
     }
     ensure!(
-        list.samples.len() <= MOST_SAMPLES,
-        "it has more than {MOST_SAMPLES} frames"
+        list.samples.len() <= most,
+        "it claims more than {most} frames"
     );
     Ok(Some(list.samples))
 }
 
 struct List {
     samples: Vec<Sample>,
+    most: usize,
     ticks_a_second: u32,
     /// When the next sample is decoded.
     ticks: u64,
 }
 
 impl List {
-    fn of_table(trak: Atom) -> Option<Self> {
+    fn of_table(trak: Atom, most: usize) -> Option<Self> {
         let table = trak.find(SAMPLE_TABLE)?;
         table
             .find(&[b"stsd"])?
@@ -80,13 +86,14 @@ impl List {
             .filter(|&descriptions| descriptions == 1)?;
         let mut list = Self {
             samples: Vec::new(),
+            most,
             ticks_a_second: trak.find(&[b"mdia"])?.get::<Mdhd>()?.timescale,
             ticks: 0,
         };
         let sizes: Box<dyn Iterator<Item = u32>> = match table.get::<Stsz>()?.samples {
             StszSamples::Identical { count, size } => Box::new(repeat_n(size, count as usize)),
             StszSamples::Different { sizes } => {
-                list.samples.reserve(sizes.len().min(MOST_SAMPLES));
+                list.samples.reserve(sizes.len().min(most));
                 Box::new(sizes.into_iter())
             }
         };
@@ -101,7 +108,7 @@ impl List {
         let sync = table.get::<Stss>().filter(|list| !list.entries.is_empty());
 
         let (mut chunks, mut offset, mut left_in_chunk) = (chunks(table)?.into_iter(), 0, 0);
-        for size in sizes.take(MOST_SAMPLES + 1) {
+        for size in sizes.take(most + 1) {
             while left_in_chunk == 0 {
                 (offset, left_in_chunk) = chunks.next()?;
             }
@@ -157,7 +164,7 @@ impl List {
             for run in traf.children().filter(|atom| &atom.name == b"trun") {
                 let run = run
                     .decode::<Trun>()
-                    .filter(|run| self.samples.len() + run.samples.len() <= MOST_SAMPLES)?;
+                    .filter(|run| self.samples.len() + run.samples.len() <= self.most)?;
                 offset = run.data_offset.map_or(offset, |from_base| {
                     base.saturating_add_signed(from_base.into())
                 });
