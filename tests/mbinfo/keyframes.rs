@@ -15,6 +15,7 @@ pub fn add(suite: &mut Suite) {
     suite.test(seeks_land_where_they_do_with_x264enc);
     suite.test(a_screen_that_nobody_uses_costs_x264_nothing);
     suite.test(a_change_at_any_point_of_a_replay_shows);
+    suite.test(a_keyframe_sharpens_on_any_number_of_threads);
 }
 
 /// `x264enc`, and then ours with and without frames left out.
@@ -153,6 +154,16 @@ fn a_screen_that_nobody_uses_costs_x264_nothing() {
     assert!(psnr(&sharp, &clip[0]) > 45.0);
     stream.buffers.drain(..900);
     assert_eq!(stream.decoded().pictures().pop(), Some(sharp));
+}
+
+fn a_keyframe_sharpens_on_any_number_of_threads() {
+    let clip = vec![page(1); 290];
+    for threads in 0..=3 {
+        let chain = format!("x264mbenc bitrate=300 threads={threads}");
+        let stream = Stream::finish(&mut harness(&chain, &clip[0].caps()), buffers(&clip));
+        let quality = psnr(&stream.viewed()[289], &clip[0]);
+        assert!(quality > 50.0, "{quality:.1} dB on {threads} threads");
+    }
 }
 
 fn a_change_at_any_point_of_a_replay_shows() {

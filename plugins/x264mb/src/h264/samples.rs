@@ -54,6 +54,21 @@ impl Frame<'_> {
         VideoFormatInfo::from_format(self.format).depth()[0] as u8
     }
 
+    /// The mean squared difference in 8-bit codes of luma, in the worst of a few rows of each macroblock.
+    pub fn worst_row_error(&self, other: Self) -> f64 {
+        let (depth, width) = (self.depth(), self.width.min(other.width));
+        let row_error = |y: usize| {
+            let [ours, theirs] = [self, &other].map(|frame| {
+                let luma = frame.components[0];
+                let samples = luma.data[y * luma.stride..].chunks(luma.step).take(width);
+                samples.map(move |bytes| i64::from(sample(bytes, depth)))
+            });
+            ours.zip(theirs).map(|(a, b)| (a - b).pow(2)).sum::<i64>()
+        };
+        let rows = (0..self.height.min(other.height)).step_by(5);
+        rows.map(row_error).max().unwrap_or(0) as f64 / (width << (2 * (depth - 8))) as f64
+    }
+
     /// The macroblock at this place in raster order. What lies outside the picture is zero.
     pub fn macroblock(&self, address: usize) -> Samples {
         let info = VideoFormatInfo::from_format(self.format);
@@ -69,20 +84,21 @@ impl Frame<'_> {
             {
                 let bytes = &source.data[y * source.stride + x.start * source.step..];
                 let samples = row[..x.len()].iter_mut().zip(bytes.chunks(source.step));
-                if depth > 8 {
-                    // Bits beyond the depth would overflow what H.264 can code.
-                    let mask = (1 << depth) - 1;
-                    samples
-                        .for_each(|(to, from)| *to = i16::from_le_bytes([from[0], from[1]]) & mask);
-                } else {
-                    samples.for_each(|(to, from)| *to = from[0].into());
-                }
+                samples.for_each(|(to, from)| *to = sample(from, depth));
             }
         }
         Samples {
             components,
             sizes: shifts.map(|(x, y)| (16 >> x, 16 >> y)),
         }
+    }
+}
+
+fn sample(bytes: &[u8], depth: u8) -> i16 {
+    match depth {
+        8 => bytes[0].into(),
+        // Bits beyond the depth would overflow what H.264 can code.
+        _ => i16::from_le_bytes([bytes[0], bytes[1]]) & ((1 << depth) - 1),
     }
 }
 

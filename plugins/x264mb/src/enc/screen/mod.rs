@@ -235,9 +235,11 @@ impl Screen {
         self.run = 0;
         self.patches.clear();
         match task {
-            Task::Step { .. } => self
-                .sharpness
-                .note_step(quantizer, bytes, allowed, fullness),
+            Task::Step { .. } => {
+                let decoded = self.driver.encoder.decoded();
+                let error = || Some(decoded?.worst_row_error(request.canvas?.frame()));
+                (self.sharpness).note_step(quantizer, (bytes, allowed), fullness, error);
+            }
             Task::Keyframe { .. } => self.sharpness.note_blur(quantizer),
             Task::Change { .. } => {
                 self.sharpness.note_blur(quantizer);

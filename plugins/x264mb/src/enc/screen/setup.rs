@@ -26,6 +26,7 @@ pub fn open(mut params: Params, format: VideoFormat, grid: Grid) -> Result<Encod
     params.b_full_recon = 1;
     // Without a lookahead x264 turns this off, unless it is told of no keyframes, as here.
     params.rc.b_mb_tree = 0;
+    choose_threads(&mut params, grid);
     make_room_for_patches(&mut params, grid);
     rule_out_pcm(&mut params);
     if params.rc.i_rc_method != sys::X264_RC_ABR as i32 {
@@ -34,6 +35,16 @@ pub fn open(mut params: Params, format: VideoFormat, grid: Grid) -> Result<Encod
     // Only with a buffer can x264 be told the time between its frames.
     params.rc.i_vbv_buffer_size = budget::capacity(&params);
     open_with_light_planning(params, format)
+}
+
+/// x264 holds each thread's slice to its share of a frame's bits. The share of a thin slice is less
+/// than one sharp row takes, so that sharpening needs many more steps.
+fn choose_threads(params: &mut Params, grid: Grid) {
+    const ROWS_FOR_A_THREAD: usize = 16;
+    if params.i_threads == sys::X264_THREADS_AUTO as i32 {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        params.i_threads = (grid.rows() / ROWS_FOR_A_THREAD).clamp(1, cores) as i32;
+    }
 }
 
 /// A decoder holds more pictures than x264 refers to, within the limit of the level.

@@ -34,8 +34,12 @@ const EASY_STRIDE: usize = 9;
 /// share. So a smaller frame is known to be as fine as was asked throughout.
 const UNHINDERED_FRACTION: usize = 20;
 
-/// At the clear quantiser a few rows may stay coarser, so a frame under this fraction will do.
+/// At the clear quantiser a frame under this fraction will do, if the picture is measured to be
+/// clear. With several threads, a frame may also be that small as x264 has given up on it.
 const CLEAR_FRACTION: usize = 6;
+
+/// The mean squared error, in 8-bit codes, that no row of a clear picture exceeds.
+const CLEAR_ERROR: f64 = 1.0;
 
 /// About the bytes of a slice that skips everything, apart from a bit for every eighth block.
 const SLICE_BYTES: usize = 24;
@@ -119,16 +123,22 @@ impl Sharpness {
         (self.present, self.was_easy, self.patience) = (Some(quantizer), false, PATIENCE);
     }
 
-    pub fn note_step(&mut self, quantizer: u8, bytes: usize, allowed: usize, fullness: f64) {
+    /// `error` measures the picture's worst row.
+    pub fn note_step(
+        &mut self,
+        quantizer: u8,
+        (bytes, allowed): (usize, usize),
+        fullness: f64,
+        error: impl FnOnce() -> Option<f64>,
+    ) {
         let empty = self.blocks / 64 + (1 + self.slices) * SLICE_BYTES;
-        let fraction = match self.goal <= CLEAR_QUANTIZER + self.depth_offset {
-            true => CLEAR_FRACTION,
-            false => UNHINDERED_FRACTION * self.slices,
-        };
-        let is_small = bytes <= empty.max(allowed / fraction);
+        let is_small = bytes <= empty.max(allowed / (UNHINDERED_FRACTION * self.slices));
         let is_last = quantizer <= self.goal && fullness >= 1.0;
         self.patience = self.patience.saturating_sub(is_last.into());
-        let is_sharp = is_last && (is_small || self.patience == 0);
+        let may_be_clear =
+            self.goal <= CLEAR_QUANTIZER + self.depth_offset && bytes <= allowed / CLEAR_FRACTION;
+        let is_clear = || may_be_clear && error().is_some_and(|error| error <= CLEAR_ERROR);
+        let is_sharp = is_last && (is_small || self.patience == 0 || is_clear());
         self.present = (!is_sharp).then_some(quantizer);
         self.was_easy = bytes < allowed / 4;
     }
