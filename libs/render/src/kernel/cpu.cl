@@ -23,6 +23,7 @@
 #define will_read(address) __builtin_prefetch((void *)(size_t)(address))
 #define will_write(address) __builtin_prefetch((void *)(size_t)(address), 1)
 
+#define CLAMPS_TO_ONE_FREELY 0
 INLINE floats lesser(floats a, floats b) { return a < b ? a : b; }
 INLINE floats greater(floats a, floats b) { return a > b ? a : b; }
 

@@ -21,6 +21,8 @@
 #define will_read(address)
 #define will_write(address)
 
+// Any instruction can clamp its result between 0 and 1.
+#define CLAMPS_TO_ONE_FREELY 1
 INLINE floats lesser(floats a, floats b) { return fmin(a, b); }
 INLINE floats greater(floats a, floats b) { return fmax(a, b); }
 

@@ -25,12 +25,12 @@ INLINE uints element_of(const Block *block, int sample, Rounding rounding) {
     JOIN(vstore_, WIDE(half))(value, 0, (half *)&halves);
     return CONVERT(halves, uint);
 #else
-    // In parts of the largest code, as it costs a GPU nothing to clamp between 0 and 1.
+    const float top = CLAMPS_TO_ONE_FREELY ? 1.0f : MAX_CODE, scale = top / MAX_CODE;
     const float sign = is_subsampled(sample) && component_of(sample) == 2 ? -1.0f : 1.0f;
-    const float strength = rounding.noise * (sign / MAX_CODE);
+    const float strength = rounding.noise * (sign * scale);
     const floats dither = noise(block, sample) * strength - 1.5f * strength;
-    const floats part = within(block->samples[sample] * (1.0f / MAX_CODE) + dither, 0.0f, 1.0f);
-    return low_bits(part * MAX_CODE + ROUNDER) << OUT_SHIFT;
+    const floats clamped = within(block->samples[sample] * scale + dither, 0.0f, top);
+    return low_bits(clamped * (MAX_CODE / top) + ROUNDER) << OUT_SHIFT;
 #endif
 }
 
