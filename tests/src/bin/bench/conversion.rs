@@ -87,16 +87,17 @@ fn compare(
         false => ("zscale", String::new(), ZSCALE_TONEMAP.into()),
     };
     let output = tempfile::tempdir()?;
-    for program in &bench.peers {
+    let job = |input: &Path| ffmpeg::Job {
+        label,
+        needs: label,
+        input_options: input_options.clone(),
+        input: input.into(),
+        filters: filters.clone(),
+    };
+    let first = job(&files[0]);
+    for program in bench.peers.iter().filter(|program| first.runs_on(program)) {
         let convert = |number: usize, input: &Path| {
-            let job = ffmpeg::Job {
-                label,
-                needs: label,
-                input_options: input_options.clone(),
-                input: input.into(),
-                filters: filters.clone(),
-            };
-            let mut command = job.command(program);
+            let mut command = job(input).command(program);
             command.args(X264.split(' '));
             run(command.arg(output.path().join(format!("{number}.mp4"))))
         };
