@@ -173,7 +173,8 @@ fn overwrite_skips_the_transfer(device: &TestDevice) {
 
 fn direct_never_copies(device: &TestDevice) {
     let picture = Picture::random(&mut Rng::with_seed(13), VideoFormat::Rgba, 64, 16);
-    let shares_host_memory = device.is_cpu && std::env::var_os("FAILPOINTS").is_none();
+    let shares_host_memory = device.is_cpu
+        && !std::env::var("FAILPOINTS").is_ok_and(|set| set.contains("separate-device-memory"));
     for direction @ (from, to) in directions(device) {
         let mut mapper = mapper(device, direction, "read+write+direct");
         let errors = Errors::watch(&mapper);
