@@ -1,12 +1,12 @@
 //! Tries a device on a small known picture, as some drivers compute wrong pixels and say nothing.
 //!
-//! The picture is a chart of flat HDR colours, which is measured, halved and tone-mapped. That takes
-//! one program, with all that drivers get wrong: structs as arguments, vectors, local memory,
-//! barriers and atomics.
+//! The picture is a chart of HDR colours, which is measured, halved and tone-mapped. That takes one
+//! program, with all that drivers get wrong: structs as arguments, vectors, local memory, barriers
+//! and atomics. Most patches are ramps, on which a pixel that has its neighbour's value shows.
 
 use std::sync::Arc;
 
-use gst_hw_color::{Coding, Primaries, Rgb, Scene, Space, Transfer};
+use gst_hw_color::{Coding, Conversion, Primaries, Rgb, Scene, Space, Transfer};
 use gst_hw_device::error::{Error, Result};
 use gst_hw_device::memory::Access;
 use gst_hw_device::opencl::{Cache, Context};
@@ -55,6 +55,11 @@ const CHART: [[[u16; 3]; 4]; 2] = [
 const PATCH: usize = 16;
 const MIDDLE: std::ops::Range<usize> = 6..10;
 const SIZE: [usize; 2] = [PATCH * CHART[0].len(), PATCH * CHART.len()];
+/// How a ramp's luma rises with each pixel of the source, across and down. It does so only as far
+/// from the patch's centre as the scaler reaches, and only below the codes that set the peak.
+const SLOPES: [f64; 2] = [4.0, 6.0];
+const RAMP_REACH: f64 = 7.5;
+const BRIGHTEST_RAMP: u16 = 600;
 /// In codes. The device picks its curve from a table, and rounds.
 const TOLERANCE: f64 = 2.0;
 
@@ -112,17 +117,31 @@ fn judge(device: &Device, cache: &Cache) -> Result<String> {
     Ok(fault)
 }
 
-/// The chart as P010, with `side` pixels to the side of a patch.
-fn picture(side: usize) -> Vec<u8> {
+/// The codes at a place in the source, in pixels from the first one.
+fn codes_at(place: [f64; 2]) -> Rgb {
+    let side = 2.0 * PATCH as f64;
+    let [column, row] = place.map(|at| (at / side) as usize);
+    let patch = CHART[row][column];
+    let mut codes = patch.map(f64::from);
+    if patch[0] <= BRIGHTEST_RAMP {
+        for (at, slope) in place.into_iter().zip(SLOPES) {
+            codes[0] += slope * (at % side - (side - 1.0) / 2.0).clamp(-RAMP_REACH, RAMP_REACH);
+        }
+    }
+    codes
+}
+
+/// The chart as P010, at twice the result's size.
+fn picture() -> Vec<u8> {
     let mut samples = Vec::new();
-    for (components, side) in [(0..1, side), (1..3, side / 2)] {
-        for row in CHART.iter().flat_map(|row| std::iter::repeat_n(row, side)) {
-            for patch in row {
-                samples.extend(patch[components.clone()].repeat(side));
+    for (components, step) in [(0..1, 1), (1..3, 2)] {
+        for y in (0..2 * SIZE[1]).step_by(step) {
+            for x in (0..2 * SIZE[0]).step_by(step) {
+                samples.extend_from_slice(&codes_at([x as f64, y as f64])[components.clone()]);
             }
         }
     }
-    let stored = samples.into_iter().map(|code| code << 6);
+    let stored = samples.into_iter().map(|code| (code as u16) << 6);
     stored.flat_map(u16::to_le_bytes).collect()
 }
 
@@ -135,7 +154,7 @@ fn draw(device: Arc<Device>) -> Result<Vec<u8>> {
     };
     let binding = Binding::new(&gst::Bin::new(), "")?;
     let mut engine = Engine::new(Arc::new(binding), Arc::default());
-    let chart = gst::Buffer::from_slice(picture(2 * PATCH));
+    let chart = gst::Buffer::from_slice(picture());
     let source = engine.receive(&chart, &info(VideoFormat::P01010le, 2), Access::Read)?;
     let result = engine.allocate(&device, VideoFormat::Nv12, width, height)?;
     let target = Target::frame(&result, Siting::MPEG2)?;
@@ -151,41 +170,40 @@ fn draw(device: Arc<Device>) -> Result<Vec<u8>> {
         .to_vec())
 }
 
-/// The codes that each patch should get, by the colour science that the kernels follow.
-fn expected() -> Vec<Rgb> {
-    let conversion = Job::new(FROM, TO).conversion();
-    let patches = Vec::from_iter(
-        CHART
-            .as_flattened()
-            .iter()
-            .map(|codes| codes.map(f64::from)),
-    );
-    let level = |codes: &Rgb| {
-        conversion
-            .level_weights()
-            .dot(conversion.light(*codes).into())
+/// What the device should measure. A ramp is about as bright as its centre.
+fn scene(conversion: &Conversion) -> Scene {
+    let level = |codes: &[u16; 3]| {
+        let light = conversion.light(codes.map(f64::from));
+        conversion.level_weights().dot(light.into())
     };
+    let levels = Vec::from_iter(CHART.as_flattened().iter().map(level));
     // As `measure.cl` takes the average.
-    let brightness: f64 = patches.iter().map(|codes| level(codes).powf(0.125)).sum();
-    let scene = Scene {
-        peak: patches.iter().map(level).fold(0.0, f64::max),
-        average: (brightness / patches.len() as f64).powi(8),
-    };
-    Vec::from_iter(patches.iter().map(|&codes| conversion.apply(codes, scene)))
+    let brightness: f64 = levels.iter().map(|level| level.powf(0.125)).sum();
+    Scene {
+        peak: levels.iter().copied().fold(0.0, f64::max),
+        average: (brightness / levels.len() as f64).powi(8),
+    }
 }
 
+/// Holds the result against the colour science that the kernels follow.
 fn first_fault(result: &[u8]) -> Option<String> {
     let [width, height] = SIZE;
-    for (patch, expected) in expected().into_iter().enumerate() {
-        let (left, top) = (patch * PATCH % width, patch * PATCH / width * PATCH);
-        for (x, y) in MIDDLE.flat_map(|y| MIDDLE.map(move |x| (left + x, top + y))) {
-            let chroma = width * (height + y / 2) + x / 2 * 2;
-            let codes = [result[width * y + x], result[chroma], result[chroma + 1]];
-            if (0..3).any(|n| (f64::from(codes[n]) - expected[n]).abs() > TOLERANCE) {
-                return Some(format!(
-                    "computes wrong pixels: {codes:?} for {expected:.0?} in a test picture"
-                ));
-            }
+    let conversion = Job::new(FROM, TO).conversion();
+    let scene = scene(&conversion);
+    let expected_at =
+        |x: usize, y: f64| conversion.apply(codes_at([2.0 * x as f64 + 0.5, 2.0 * y + 0.5]), scene);
+    let middles = |length| (0..length).filter(|at| MIDDLE.contains(&(at % PATCH)));
+    for (x, y) in middles(height).flat_map(|y| middles(width).map(move |x| (x, y))) {
+        let (left, top) = (x / 2 * 2, y / 2 * 2);
+        let chroma = width * (height + y / 2) + left;
+        let codes = [result[width * y + x], result[chroma], result[chroma + 1]];
+        // Chroma lies on the first of its two columns, and between its two rows.
+        let mut expected = expected_at(left, top as f64 + 0.5);
+        expected[0] = expected_at(x, y as f64)[0];
+        if (0..3).any(|n| (f64::from(codes[n]) - expected[n]).abs() > TOLERANCE) {
+            return Some(format!(
+                "computes wrong pixels: {codes:?} for {expected:.0?} in a test picture"
+            ));
         }
     }
     None
