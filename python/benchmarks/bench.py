@@ -101,11 +101,13 @@ def rate(name: str, counts: Iterator[int], unit: str) -> None:
 
 def latency(name: str, work: Callable[[], object]) -> None:
     times: list[float] = []
+    cpu = time.process_time()
     while len(times) < 4 or sum(times[1:]) < 1000 * settings.seconds:
         start = time.perf_counter()
         work()
         times.append(1000 * (time.perf_counter() - start))
-    report(name, times[1:], f"ms, and {times[0]:.0f} the first time")
+    cores = 1000 * (time.process_time() - cpu) / sum(times)
+    report(name, times[1:], f"ms, and {times[0]:.0f} the first time, on {cores:.1f} cores")
 
 
 def spaced(length: int) -> list[int]:
