@@ -191,6 +191,9 @@ def torchcodec(job: str, path: Path, device: str) -> None:
     from torchcodec.decoders import VideoDecoder
     from torchcodec.transforms import Resize
 
+    # PyTorch's idle threads would spin on the decoder's cores.
+    torch.set_num_threads(1)
+
     def decoder(is_small: bool = False, threads: int = 0) -> Any:
         resize = [Resize(SMALL["size"])] if is_small and device == "cpu" else None
         options = {"seek_mode": "approximate", "num_ffmpeg_threads": threads, "transforms": resize}
@@ -199,7 +202,7 @@ def torchcodec(job: str, path: Path, device: str) -> None:
     def read(source: Any, indices: Sequence[int], is_small: bool = False) -> int:
         frames = source.get_frames_at(list(indices)).data
         if is_small:
-            frames = frames.half() / 255
+            frames = frames.half().mul_(1 / 255)
         if is_small and device != "cpu":
             torch.nn.functional.interpolate(frames, SMALL["size"], mode="bilinear")
         if device != "cpu":
