@@ -34,11 +34,11 @@ const EASY_STRIDE: usize = 9;
 /// share. So a smaller frame is known to be as fine as was asked throughout.
 const UNHINDERED_FRACTION: usize = 20;
 
-/// At the clear quantiser a frame under this fraction will do, if the picture is measured to be
-/// clear. With several threads, a frame may also be that small as x264 has given up on it.
-const CLEAR_FRACTION: usize = 6;
+/// A frame under this fraction will do, if the picture is measured to be as fine as was asked. With
+/// several threads, a frame may also be that small because x264 has given up on it.
+const NEARLY_DONE_FRACTION: usize = 6;
 
-/// The mean squared error, in 8-bit codes, that no row of a clear picture exceeds.
+/// The mean squared error, in 8-bit codes, that no row exceeds at the clear quantiser.
 const CLEAR_ERROR: f64 = 1.0;
 
 /// About the bytes of a slice that skips everything, apart from a bit for every eighth block.
@@ -135,11 +135,18 @@ impl Sharpness {
         let is_small = bytes <= empty.max(allowed / (UNHINDERED_FRACTION * self.slices));
         let is_last = quantizer <= self.goal && fullness >= 1.0;
         self.patience = self.patience.saturating_sub(is_last.into());
-        let may_be_clear =
-            self.goal <= CLEAR_QUANTIZER + self.depth_offset && bytes <= allowed / CLEAR_FRACTION;
-        let is_clear = || may_be_clear && error().is_some_and(|error| error <= CLEAR_ERROR);
-        let is_sharp = is_last && (is_small || self.patience == 0 || is_clear());
+        let is_nearly_done = || {
+            bytes <= allowed / NEARLY_DONE_FRACTION
+                && error().is_some_and(|error| error <= self.error_at_goal())
+        };
+        let is_sharp = is_last && (is_small || self.patience == 0 || is_nearly_done());
         self.present = (!is_sharp).then_some(quantizer);
         self.was_easy = bytes < allowed / 4;
+    }
+
+    /// The squared error doubles with every three quantisers.
+    fn error_at_goal(&self) -> f64 {
+        let above = f64::from(self.goal) - f64::from(CLEAR_QUANTIZER + self.depth_offset);
+        CLEAR_ERROR * (above / 3.0).exp2()
     }
 }
