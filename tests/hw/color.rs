@@ -35,9 +35,15 @@ pub fn add(suite: &mut Suite) {
     );
 }
 
-const README: &str = "parsebin ! hdrparse ! decodebin";
+const NAMING_HDRPARSE: &str = "parsebin ! hdrparse ! decodebin";
 const NVDEC: &str = "parsebin ! hwnvdec";
-const ROUTES: [&str; 5] = [README, "decodebin", "decodebin3", "playbin", "playbin3"];
+const ROUTES: [&str; 5] = [
+    NAMING_HDRPARSE,
+    "decodebin",
+    "decodebin3",
+    "playbin",
+    "playbin3",
+];
 
 /// A pipeline from `file` through `route` and `filter` to [`SDR_SINK`].
 fn open(file: &Path, route: &str, filter: &str) -> Pipeline {
@@ -161,7 +167,7 @@ fn full_range_hlg_by_sei_and_pq_in_an_sdr_container_give_their_codes() {
         assert_luma(&h264, route, HLG_CODES);
     }
     // The others expose a transport stream's video before anything can follow its parser.
-    for route in [README, "decodebin", "playbin"] {
+    for route in [NAMING_HDRPARSE, "decodebin", "playbin"] {
         assert_luma(&hlg_by_sei("ts"), route, HLG_CODES);
     }
 }
@@ -232,7 +238,7 @@ fn assert_refused(route: &str) {
 }
 
 fn a_matrix_or_transfer_that_we_lack_is_an_error_that_names_it() {
-    assert_refused(README);
+    assert_refused(NAMING_HDRPARSE);
     assert_refused("playbin");
     for (file, _) in unconvertible() {
         assert_eq!(reading(&file, "decodebin", "fakesink").run(), Ok(()));
@@ -270,7 +276,7 @@ fn autopluggers_reshape_dolby_vision_5() {
     let frame = first_frame(&reading(&file, "decodebin", "appsink name=sink"));
     let meta = HdrMeta::from_buffer(frame.buffer().unwrap());
     assert!(meta.is_some_and(|meta| meta.reshaping.is_some()));
-    let expected = shown(&file, README);
+    let expected = shown(&file, NAMING_HDRPARSE);
     for route in ROUTES {
         assert_eq!(shown(&file, route), expected, "{route}");
     }
