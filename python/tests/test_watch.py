@@ -3,6 +3,7 @@
 import contextlib
 import http.server
 import itertools
+import os
 import socket
 import subprocess
 import threading
@@ -51,7 +52,8 @@ def test_a_slow_consumer_gets_the_latest_frames():
 
 @contextlib.contextmanager
 def sending(port, speed=1):
-    options = ["-v", "error", "-nostdin", "-readrate", str(speed), "-i", clip("long.mp4")]
+    options = ["-v", "error", "-nostdin", "-readrate", str(speed), "-stream_loop", "-1"]
+    options += ["-i", clip("long.mp4")]
     target = ["-c", "copy", "-f", "mpegts", f"udp://127.0.0.1:{port}?pkt_size=1316"]
     with subprocess.Popen(["ffmpeg", *options, *target]) as sender:
         try:
@@ -68,8 +70,10 @@ def port():
 
 
 def test_a_stream_that_cannot_be_kept_up_with_skips_to_a_keyframe(port):
-    options = {"size": (1024, 1024), "device": "cpu", "timeout": 0}
-    with gsthw.watch([f"udp://127.0.0.1:{port}"], **options) as watcher, sending(port, speed=30):
+    options = {"size": (2048, 2048), "device": "cpu", "timeout": 0}
+    # About five times what a core can draw at that size.
+    speed = 20 * len(os.sched_getaffinity(0))
+    with gsthw.watch([f"udp://127.0.0.1:{port}"], **options) as watcher, sending(port, speed):
         seen = (numbers(batch)[0] for batch in watcher)
         skips = (b for a, b in itertools.pairwise(seen) if b != (a + 1) % LENGTH)
         # The reordering of B-frames may leave a gap before that.
