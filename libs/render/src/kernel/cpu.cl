@@ -5,7 +5,7 @@
 #define FOR_RUNS(x, width) for (int x = 0; x < (width); x += RUN)
 #define FOR_ROWS(n, share, count) \
     for (int n = (share) * (count) / BANDS; n < ((share) + 1) * (count) / BANDS; n++)
-// Inlined into the loop over rows, a row's work runs short of registers and takes half as long again.
+// Inlined into the loop over rows, the deinterlacer runs short of registers.
 #define ROWS_FUNCTION static __attribute__((noinline))
 
 // A work group is one item.

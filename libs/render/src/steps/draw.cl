@@ -2,7 +2,7 @@
 // with what they need in PARAMETERS and ARGUMENTS.
 
 // A strip is the STRIP rows that are drawn together, column by column of blocks.
-ROWS_FUNCTION void draw_strip(int top, int2 size, PARAMETERS) {
+INLINE void draw_strip(int top, int2 size, PARAMETERS) {
     if (top >= size.y) return;
     FOR_RUNS(x, size.x) {
         Block block;
