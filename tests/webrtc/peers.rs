@@ -32,10 +32,12 @@ pub fn shows_every_key(settings: &str, loss: Option<u64>) -> Result<()> {
     let screen = receiving.get::<gst_app::AppSink>("screen");
     screen.set_max_buffers(1);
     screen.set_drop(true);
-    // The first keyframe may leave before the receiver has its keys.
-    wait_until("a picture", || {
+    // The first keyframe, or a part of it, may leave before the receiver has its keys.
+    wait_until("a whole picture", || {
         screen.send_event(gst_video::UpstreamForceKeyUnitEvent::builder().build());
-        Ok(screen.try_pull_sample(gst::ClockTime::SECOND).is_some())
+        std::thread::sleep(std::time::Duration::from_secs(1));
+        let picture = screen.try_pull_sample(gst::ClockTime::SECOND);
+        Ok(picture.is_some_and(|last| typist::cursor(&Picture::of(&last).planes[0][0]) == Some(0)))
     })?;
     typist.type_keys(&format!("webrtcbin, loss {loss:?} {settings}"), |keys| {
         let start = std::time::Instant::now();
